@@ -44,6 +44,10 @@ def printable(text: str) -> str:
     return _CONTROL.sub("?", text)
 
 
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 3]}..."
+
+
 def paragraph(
     text: str, first: str = "", later: str | None = None, whole_words: bool = False
 ) -> list[str]:
