@@ -6,7 +6,7 @@ from kernelcast import shipped_gpus
 def test_the_list_of_cards(cli):
     cards = {card["id"]: card for card in cli.json("gpus")["gpus"]}
     assert cards.keys() == {gpu.id for gpu in shipped_gpus()}
-    assert cards["t4"].keys() == {"id", "name", "arch", "sms", "validated"}
+    assert cards["t4"].keys() == {"id", "name", "arch", "sms", "validated", "count_only"}
     assert (cards["t4"]["arch"], cards["t4"]["sms"]) == ("sm_75", 40)
     text = cli.text("gpus")
     assert all(name in text for name in cards)
@@ -40,3 +40,13 @@ def test_bad_input(cli):
     assert "unknown GPU" in cli.error("gpus gtx-480")
     assert "at least one thread" in cli.error("occupancy --gpu t4 --block 0 --registers 32")
     assert "--registers" in cli.error("occupancy --gpu t4 --block 32 --registers many")
+
+
+def test_count_only_cards_refuse_what_needs_sass(cli, saxpy):
+    launch = f"predict {saxpy} --grid 1 --block 32 --arg f32[32] --arg f32[32] --arg 2 --arg 32"
+    for card in ("v100", "mi210"):
+        assert cli.json(f"gpus {card}")["count_only"]
+        assert "kernelcast profile EXPORT --to" in cli.error(f"{launch} --gpu {card}")
+    assert "NVIDIA" in cli.error(f"inspect {saxpy} --gpu mi210")
+    assert "NVIDIA" in cli.error("occupancy --gpu mi210 --block 256 --registers 64")
+    assert cli.json("occupancy --gpu v100 --block 256 --registers 64")["blocks_per_sm"] == 4

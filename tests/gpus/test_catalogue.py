@@ -10,10 +10,11 @@ from kernelcast.gpus.schema import LABELS, values_of
 IDS = """t4 rtx-2070-super rtx-2080-ti titan-rtx a100-pcie-40gb a100-sxm4-40gb a100-sxm4-80gb a10
 a40 rtx-a4000 rtx-a6000 rtx-3060-laptop rtx-3090 l4 l40 l40s rtx-4090 rtx-4000-ada h100-pcie
 h100-sxm h200 b200 rtx-5090"""
+COUNT_ONLY = ("v100", "mi100", "mi210", "mi300x")
 
 
 def test_ships_every_promised_card() -> None:
-    assert {gpu.id for gpu in shipped_gpus()} >= set(IDS.split())
+    assert {gpu.id for gpu in shipped_gpus()} >= {*IDS.split(), *COUNT_ONLY}
 
 
 @pytest.mark.parametrize("gpu", shipped_gpus(), ids=lambda gpu: gpu.id)
@@ -22,10 +23,11 @@ def test_card_is_complete_and_consistent(gpu: Gpu) -> None:
     for origin in gpu.origins.values():
         assert "$" not in origin.source and not origin.source.startswith("given in")
     assert all(load_gpu(name) == gpu for name in (gpu.id, gpu.name, *gpu.aliases))
-    assert gpu.timing and gpu.dram_mixed_bytes_per_s and gpu.dram_peak_bytes_per_s
+    assert gpu.dram_mixed_bytes_per_s and gpu.dram_peak_bytes_per_s
     assert gpu.dram_mixed_bytes_per_s <= gpu.dram_bytes_per_s < gpu.dram_peak_bytes_per_s
-    timing = gpu.timing
-    assert timing.l1_latency_cycles < timing.l2_latency_cycles < timing.dram_latency_cycles
+    assert (gpu.timing is None) == (gpu.id in COUNT_ONLY)
+    if timing := gpu.timing:
+        assert timing.l1_latency_cycles < timing.l2_latency_cycles < timing.dram_latency_cycles
 
 
 @pytest.mark.parametrize(
@@ -44,6 +46,10 @@ def test_card_is_complete_and_consistent(gpu: Gpu) -> None:
         ("l40s", 91.6, 362),
         ("rtx-4090", 82.6, 165.2),
         ("rtx-5090", 104.8, 209.5),
+        ("v100", 14, 112),
+        ("mi100", 23.1, 184.6),
+        ("mi210", 22.6, 181),
+        ("mi300x", 163.4, 1307.4),
     ],
 )
 def test_peaks_match_the_data_sheets(card: str, fp32_tflops: float, tensor_tflops: float) -> None:
@@ -63,6 +69,7 @@ def test_peaks_match_the_data_sheets(card: str, fp32_tflops: float, tensor_tflop
         ("4090", "rtx-4090"),
         ("A100 80GB", "a100-sxm4-80gb"),
         ("L40", "l40"),
+        ("Instinct MI210", "mi210"),
     ],
 )
 def test_names(name: str, card: str) -> None:
@@ -78,6 +85,7 @@ def test_names(name: str, card: str) -> None:
         ("NVIDIA GeForce RTX 2080", "unknown.*Did you mean rtx-2080-ti"),
         ("NVIDIA GeForce RTX 3090 Ti", "unknown"),
         ("NVIDIA A100 80GB PCIe", "unknown"),
+        ("Tesla V100-SXM2-16GB", "unknown"),
         ("", "unknown"),
         ("absent.toml", "cannot read absent.toml"),
     ],

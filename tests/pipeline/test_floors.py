@@ -71,7 +71,7 @@ def forecasts(name):
     request = replace(case.request, variables=variables, cache="cold")
     binaries = {}
     for gpu in shipped_gpus():
-        if case.runs_on(gpu.arch):
+        if gpu.timing and case.runs_on(gpu.arch):
             if gpu.arch not in binaries:
                 kernel = request.kernel_name(gpu.sms)
                 binaries[gpu.arch] = build(request.file, gpu.arch, kernel, request.options)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from kernelcast.errors import KernelcastError
 from kernelcast.gpus.gpu import Gpu, Limits
+from kernelcast.sass.costs import timing_of
 from kernelcast.toolchain import KernelBinary
 
 DEFAULT_SHARED_BYTES = 48 << 10
@@ -28,6 +29,7 @@ class Property(NamedTuple):
 def limits_of(gpu: Gpu) -> Limits:
     if gpu.limits is None or not gpu.arch.startswith("sm_"):
         raise KernelcastError(f"{gpu.name} does not run CUDA programs; choose an NVIDIA card")
+    timing_of(gpu)
     return gpu.limits
 
 

@@ -9,7 +9,7 @@ from kernelcast.errors import KernelcastError
 from kernelcast.gpus.gpu import Gpu
 from kernelcast.gpus.reader import GpuFile, read_gpu_file
 
-_BRANDS = frozenset({"nvidia", "geforce", "tesla"})
+_BRANDS = frozenset({"nvidia", "geforce", "tesla", "amd", "instinct"})
 _MODEL_SUFFIXES = frozenset({"ti", "super", "laptop", "ada"})
 
 
@@ -24,9 +24,11 @@ def load_gpu(name_or_path: str | Path | Gpu) -> Gpu:
 
 
 def shipped_gpus() -> tuple[Gpu, ...]:
-    """Every card that comes with kernelcast, oldest architecture first."""
+    """Every card that comes with kernelcast: NVIDIA's first, oldest architecture first."""
     cards = map(_card, _shipped("cards"))
-    return tuple(sorted(cards, key=lambda gpu: (len(gpu.arch), gpu.arch, gpu.id)))
+    return tuple(
+        sorted(cards, key=lambda gpu: (gpu.vendor != "nvidia", len(gpu.arch), gpu.arch, gpu.id))
+    )
 
 
 def _looks_like_path(text: str) -> bool:

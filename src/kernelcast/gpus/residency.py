@@ -55,6 +55,11 @@ def l1_bytes(gpu: Gpu, shared_bytes_per_block: int, blocks_per_sm: int) -> int:
 
 
 def _limits(gpu: Gpu) -> Limits:
+    if gpu.limits is None and gpu.vendor != "nvidia":
+        raise KernelcastError(
+            f"occupancy follows CUDA's rules and needs [limits], which {gpu.name} lacks; "
+            "choose an NVIDIA card"
+        )
     if gpu.limits is None:
         raise KernelcastError(
             f"occupancy needs the [limits] of {gpu.name}; add them to its GPU file, "

@@ -107,6 +107,8 @@ def inspect(
     )
     path = Path(file)
     card = _card_for(path) if gpu is None else load_gpu(gpu)
+    if not card.arch.startswith("sm_"):
+        raise KernelcastError(f"{card.name} does not run CUDA kernels; choose an NVIDIA card")
     found = survey(path, card.arch, kernel, limit, options)
     kernels = tuple(map(_inspected, found.kernels))
     return Inspection(path, card, kernels, found.total, found.matched, found.templates)
@@ -116,7 +118,8 @@ def _card_for(path: Path) -> Gpu:
     default, targets = load_gpu(DEFAULT_GPU), built_for(path)
     if not targets or any(target.runs_on(Target.parse(default.arch)) for target in targets):
         return default
-    cards = sorted(shipped_gpus(), key=lambda card: (Target.parse(card.arch), not card.validated))
+    described = (card for card in shipped_gpus() if card.timing)
+    cards = sorted(described, key=lambda card: (Target.parse(card.arch), not card.validated))
     able = (card for card in cards if any(t.runs_on(Target.parse(card.arch)) for t in targets))
     return next(able, default)
 

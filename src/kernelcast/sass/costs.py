@@ -37,7 +37,8 @@ def timing_of(gpu: Gpu) -> Timing:
     if gpu.timing is None or gpu.limits is None:
         raise KernelcastError(
             f"{gpu.name} has no SASS-level description, so only count-based models apply to it; "
-            "choose an NVIDIA card from `kernelcast gpus`"
+            "choose an NVIDIA card from Turing on, or profile the kernel and run "
+            "`kernelcast profile EXPORT --to GPU`"
         )
     return gpu.timing
 

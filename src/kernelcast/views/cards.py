@@ -31,6 +31,7 @@ def card_document(gpu: Gpu) -> Document:
 
 
 def cards_text(gpus: Sequence[Gpu]) -> list[str]:
+    count_only = ", ".join(gpu.id for gpu in gpus if gpu.timing is None)
     rows = [("id", "name", "arch", "SMs", "MHz", "GB/s", "validated")]
     for gpu in gpus:
         peak = gpu.dram_peak_bytes_per_s
@@ -40,6 +41,8 @@ def cards_text(gpus: Sequence[Gpu]) -> list[str]:
         "GB/s is the data sheet's DRAM bandwidth. A validated card has been scored against "
         "measured kernels. 'kernelcast gpus ID' shows every figure of a card with its origin."
     )
+    if count_only:
+        note += f" Count-only cards ({count_only}) serve 'kernelcast profile', not 'predict'."
     return [*table(rows, right=(3, 4, 5)), "", *paragraph(note)]
 
 
@@ -94,7 +97,8 @@ def occupancy_text(
 
 
 def _summary(gpu: Gpu) -> Document:
-    return {key: getattr(gpu, key) for key in ("id", "name", "arch", "sms", "validated")}
+    labels = {key: getattr(gpu, key) for key in ("id", "name", "arch", "sms", "validated")}
+    return {**labels, "count_only": gpu.timing is None}
 
 
 def _figures(gpu: Gpu) -> dict[str, Value]:

@@ -22,7 +22,7 @@ def shipped_card(header: Header) -> Gpu | None:
     """The card of exactly this name. A slice of one (MIG) has fewer SMs, and is another card."""
     for card in shipped_gpus() if is_nvidia(header) else ():
         names = map(_spelling, (card.name, *card.aliases))
-        if _spelling(header.name) in names and card.sms == header.sms:
+        if card.timing and _spelling(header.name) in names and card.sms == header.sms:
             return card
     return None
 
