@@ -1,9 +1,9 @@
 """Cards: the `Gpu` record, the files that fill it, and occupancy."""
 
 from kernelcast.forecast import Occupancy
-from kernelcast.gpus.adjust import adjusted
+from kernelcast.gpus.adjust import adjusted, held_at
 from kernelcast.gpus.catalogue import load_gpu, shipped_gpus
-from kernelcast.gpus.gpu import Gpu, Limits, Origin, Rates, Timing
+from kernelcast.gpus.gpu import Gpu, Limits, Origin, Power, Rates, Timing
 from kernelcast.gpus.residency import l1_bytes, occupancy
 from kernelcast.gpus.writer import gpu_to_toml
 
@@ -12,10 +12,12 @@ __all__ = [
     "Limits",
     "Occupancy",
     "Origin",
+    "Power",
     "Rates",
     "Timing",
     "adjusted",
     "gpu_to_toml",
+    "held_at",
     "l1_bytes",
     "load_gpu",
     "occupancy",

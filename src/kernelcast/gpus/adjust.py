@@ -1,4 +1,4 @@
-"""A card at other clocks, or with another number of SMs."""
+"""A card at other clocks, or with another number of SMs or power limit."""
 
 from dataclasses import replace
 
@@ -6,11 +6,15 @@ from kernelcast.errors import KernelcastError
 from kernelcast.gpus.gpu import Gpu, Origin
 
 _LOWEST_MHZ, _HIGHEST_MHZ = 50, 50_000
-_MOST_SMS = 100_000
+_MOST_SMS = _MOST_WATTS = 100_000
 
 
 def adjusted(
-    gpu: Gpu, core_mhz: float | None = None, mem_mhz: float | None = None, sms: int | None = None
+    gpu: Gpu,
+    core_mhz: float | None = None,
+    mem_mhz: float | None = None,
+    sms: int | None = None,
+    power_limit_w: float | None = None,
 ) -> Gpu:
     """`gpu` with the given figures replaced, and those that follow from them rescaled."""
     if core_mhz is not None and core_mhz != gpu.core_mhz:
@@ -23,7 +27,30 @@ def adjusted(
                 f"the number of SMs must be a whole number from 1 to {_MOST_SMS}, not {sms}"
             )
         gpu = _noted(replace(gpu, sms=int(sms)), "chosen by the user", "sms")
+    if power_limit_w is not None and power_limit_w != gpu.power_limit_w:
+        gpu = _with_power_limit(gpu, power_limit_w)
     return gpu
+
+
+def held_at(gpu: Gpu, core_mhz: float | None) -> Gpu:
+    """`gpu` at a clock that it was seen to hold, which its power limit must not lower again."""
+    return gpu if core_mhz is None else replace(adjusted(gpu, core_mhz), power_limit_w=None)
+
+
+def _with_power_limit(gpu: Gpu, limit_w: float) -> Gpu:
+    if gpu.power is None:
+        raise KernelcastError(
+            f"{gpu.name} has no power figures, so a power limit cannot be applied; add a [power] "
+            "table to its GPU file, or give the file a base"
+        )
+    idle_w = gpu.power.idle_w + gpu.power.dram_idle_j * gpu.dram_bytes_per_s
+    if not idle_w < limit_w < _MOST_WATTS:
+        raise KernelcastError(
+            f"the power limit must be in watts, above the {idle_w:.0f} W that {gpu.name} draws "
+            f"when idle and below {_MOST_WATTS:,}, not {limit_w:g}"
+        )
+    limited = replace(gpu, power_limit_w=float(limit_w))
+    return _noted(limited, "chosen by the user", "power_limit_w")
 
 
 def _checked_clock(which: str, mhz: float) -> float:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from kernelcast.errors import KernelcastError
+
 OriginKind = Literal["documented", "measured", "fitted", "assumed"]
 
 
@@ -98,6 +100,47 @@ class Timing:
 
 
 @dataclass(frozen=True)
+class Power:
+    """What a board draws. On-chip figures hold at a voltage of 1, and grow with its square."""
+
+    voltage_mhz: tuple[float, ...]
+    voltage: tuple[float, ...]
+    """The core's relative voltage at each of those clocks."""
+    idle_w: float
+    """The board without its SMs and DRAM."""
+    dram_idle_j: float
+    """Per byte that DRAM could sustain, moved or not, so that it follows the memory clock."""
+    sm_static_w: float
+    """The leakage of one SM."""
+    sm_cycle_j: float
+    """Per cycle of an SM that holds a block."""
+    issue_j: float
+    """Per warp instruction."""
+    fp32_j: float
+    """This and the next four are per thread operation; a multiply-add is one."""
+    fp64_j: float
+    fp16_j: float
+    int_j: float
+    sfu_j: float
+    tensor_j: float
+    """Per FP16 multiply-add. Other types cost as much for the same time in the unit."""
+    shared_j: float
+    """Per wavefront."""
+    l1_j: float
+    """Per 32-byte sector."""
+    l2_j: float
+    """This and the next are per byte."""
+    dram_j: float
+
+    def __post_init__(self) -> None:
+        clocks = self.voltage_mhz
+        if len(clocks) != len(self.voltage) or list(clocks) != sorted(set(clocks)):
+            raise KernelcastError(
+                "'power.voltage_mhz' must list rising clocks, and 'power.voltage' a value for each"
+            )
+
+
+@dataclass(frozen=True)
 class Gpu:
     """A card. `limits` and `timing` are None where only count-based models apply."""
 
@@ -130,3 +173,5 @@ class Gpu:
     timing: Timing | None = None
     origins: Mapping[str, Origin] = field(default_factory=dict, repr=False, compare=False)
     """By figure: `sms`, `rates.fp32`, `timing.l2_latency_cycles`."""
+    power: Power | None = None
+    """Without it, forecasts have no power or energy and the limit is not applied."""

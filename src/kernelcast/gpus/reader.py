@@ -49,7 +49,10 @@ class GpuFile:
                 'shipped card with a line such as base = "rtx-3090"'
             )
         top = given.pop("")
-        top.update({section: SECTIONS[section](**fields) for section, fields in given.items()})
+        try:
+            top.update({section: SECTIONS[section](**fields) for section, fields in given.items()})
+        except KernelcastError as error:
+            raise KernelcastError(f"{self.path}: {error}") from error
         return Gpu(**top, origins=self.origins)
 
 

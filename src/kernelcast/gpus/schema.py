@@ -7,10 +7,10 @@ from types import UnionType
 from typing import Any, TypeAlias, get_args
 
 from kernelcast.errors import KernelcastError
-from kernelcast.gpus.gpu import Gpu, Limits, Rates, Timing
+from kernelcast.gpus.gpu import Gpu, Limits, Power, Rates, Timing
 
 FORMAT_VERSION = 1
-SECTIONS = {"rates": Rates, "limits": Limits, "timing": Timing}
+SECTIONS = {"rates": Rates, "limits": Limits, "timing": Timing, "power": Power}
 IDENTITY = ("id", "name", "aliases", "validated")
 """Keys that belong to one card, so that a file never inherits them from its base."""
 LABELS = (*IDENTITY, "arch", "vendor")

@@ -1,0 +1,39 @@
+"""The power limit, which a card keeps by lowering its core clock."""
+
+from collections.abc import Callable
+
+from kernelcast.gpus import Gpu, adjusted
+
+LOWEST_MHZ = 210.0
+"""The lowest clock that NVIDIA's recent cards offer."""
+
+_OVERLAP = 3
+_PRECISION_MHZ = 0.05
+
+
+def settled_mhz(gpu: Gpu, power_at: Callable[[Gpu], float]) -> float:
+    """The highest clock, up to the card's, at which `power_at` the card is within its limit.
+
+    If none is, it is the lowest clock.
+    """
+    limit_w = gpu.power_limit_w
+    if limit_w is None or power_at(gpu) <= limit_w:
+        return gpu.core_mhz
+    low, high = min(LOWEST_MHZ, gpu.core_mhz), gpu.core_mhz
+    while high - low > _PRECISION_MHZ:
+        middle = (low + high) / 2
+        if power_at(adjusted(gpu, middle)) <= limit_w:
+            low = middle
+        else:
+            high = middle
+    return low
+
+
+def dilation(dram_busy: float, core_ratio: float, memory_ratio: float = 1.0) -> float:
+    """How much longer a launch takes at other clocks, knowing only how busy it keeps DRAM.
+
+    Its time is taken as a smooth maximum of a part that follows each clock.
+    """
+    in_dram = min(max(dram_busy, 0.0), 1.0) ** _OVERLAP
+    powers = in_dram / memory_ratio**_OVERLAP + (1 - in_dram) / core_ratio**_OVERLAP
+    return float(powers ** (1 / _OVERLAP))
