@@ -13,7 +13,17 @@ from kernelcast.cli.output import show_error, write
 from kernelcast.errors import CompileError, KernelcastError
 from kernelcast.views.layout import WIDTH
 
-_COMMANDS = ("predict", "inspect", "capture", "occupancy", "gpus", "validate", "measure", "bench")
+_COMMANDS = (
+    "predict",
+    "profile",
+    "inspect",
+    "capture",
+    "occupancy",
+    "gpus",
+    "validate",
+    "measure",
+    "bench",
+)
 """Each is a function or a group in the module of that name, and imports its work when it runs."""
 _BAD_INPUT, _INTERNAL_ERROR, _INTERRUPTED = 2, 70, 130
 

@@ -14,6 +14,14 @@ def to_json(document: Document) -> str:
     return json.dumps(_plain({"schema_version": SCHEMA_VERSION, **document}), indent=2)
 
 
+def to_json_line(part: Document) -> str:
+    """A part of a document, on one line."""
+    try:
+        return json.dumps(part, allow_nan=False)
+    except (TypeError, ValueError):
+        return json.dumps(_plain(part))
+
+
 def _plain(value: Any) -> Any:
     """With NumPy's numbers as Python's, and null for those that JSON cannot hold."""
     if isinstance(value, Mapping):

@@ -23,6 +23,22 @@ def duration(seconds: float) -> str:
     return f"{figures(seconds * 1e6)} us"
 
 
+def energy(joules: float) -> str:
+    for unit, size in (("J", 1.0), ("mJ", 1e-3)):
+        if abs(joules) >= 0.9995 * size:
+            return f"{figures(joules / size)} {unit}"
+    return f"{figures(joules * 1e6)} uJ"
+
+
+def energy(joules: float | None) -> str:
+    if joules is None:
+        return "n/a"
+    for unit, size in (("J", 1.0), ("mJ", 1e-3)):
+        if abs(joules) >= 0.9995 * size:
+            return f"{figures(joules / size)} {unit}"
+    return f"{figures(joules * 1e6)} uJ"
+
+
 def size(count_bytes: int) -> str:
     for unit, scale in (("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)):
         if count_bytes >= scale:

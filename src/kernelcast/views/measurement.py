@@ -5,7 +5,7 @@ from dataclasses import asdict
 from kernelcast.measure import Measurement
 from kernelcast.pipeline.file_measuring import SequenceMeasurement
 from kernelcast.views.documents import Document
-from kernelcast.views.layout import counted, duration, figures, paragraph, percent, table
+from kernelcast.views.layout import counted, duration, energy, figures, paragraph, percent, table
 
 
 def measurement_document(result: Measurement) -> Document:
@@ -30,7 +30,7 @@ def measurement_text(result: Measurement) -> list[str]:
     ]
     if result.energy_j is not None and result.loop_time_s is not None:
         pace = f"at one launch every {duration(result.loop_time_s)}"
-        rows.append(("energy", f"{_energy(result.energy_j)} a launch, {pace}"))
+        rows.append(("energy", f"{energy(result.energy_j)} a launch, {pace}"))
     lines = paragraph(answer)
     for warning in _warnings(result):
         lines += paragraph(warning, "Warning: ")
@@ -64,13 +64,6 @@ def _power(result: Measurement) -> str:
     if result.loop_throttle_reasons:
         text += f" (throttled: {_reasons(result.loop_throttle_reasons)})"
     return text
-
-
-def _energy(joules: float) -> str:
-    for unit, size in (("J", 1.0), ("mJ", 1e-3)):
-        if joules >= 0.9995 * size:
-            return f"{figures(joules / size)} {unit}"
-    return f"{figures(joules * 1e6)} uJ"
 
 
 def _warnings(result: Measurement) -> list[str]:
