@@ -15,7 +15,7 @@ from typing import Any
 
 from kernelcast.errors import KernelcastError
 
-_DELIMITERS = ",;\t|"
+DELIMITERS = ",;\t|"
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _COMMA_NUMBER = re.compile(r"[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][+-]?\d+)?")
 _GROUPED_NUMBER = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
@@ -51,9 +51,8 @@ class Table:
 
     def number(self, row: Row, column: int) -> float | None:
         """A cell's number, with either decimal mark and any grouping; None if it is not one."""
-        text = _SPACE_IN_NUMBER.sub("", row.cells[column]).replace("\u2212", "-")
-        if ambiguous := _AMBIGUOUS_NUMBER.fullmatch(text):
-            mark = ambiguous[1]
+        text = compact_number(row.cells[column])
+        if mark := ambiguous_mark(text):
             marks = self._decimal_marks[column] or self._usual_marks or {"."} & {mark}
             if not marks and self.delimiter == ";":
                 marks = {","}
@@ -64,13 +63,8 @@ class Table:
                     "write numbers with a decimal point and no grouping",
                 )
             return float(text.replace(mark, "." if mark in marks else ""))
-        if _PLAIN_NUMBER.fullmatch(text):
-            return float(text)
-        if _GROUPED_NUMBER.fullmatch(text):
-            return float(text.replace(",", ""))
-        if _COMMA_NUMBER.fullmatch(text) or _GROUPED_NUMBER.fullmatch(text.replace(".", ",")):
-            return float(text.replace(".", "").replace(",", "."))
-        return None
+        plain = plain_number(text)
+        return None if plain is None else float(plain)
 
     def error(self, row: Row, cause: str) -> KernelcastError:
         """An error that names the file and the row's line."""
@@ -88,6 +82,28 @@ class Table:
         return set().union(*self._decimal_marks) - {self.delimiter}
 
 
+def compact_number(text: str) -> str:
+    """A number without the spaces or apostrophes that group its digits."""
+    return _SPACE_IN_NUMBER.sub("", text).replace("\u2212", "-")
+
+
+def ambiguous_mark(text: str) -> str | None:
+    """The mark in a number such as `417.088`, which could be a fraction or thousands."""
+    found = _AMBIGUOUS_NUMBER.fullmatch(text)
+    return found[1] if found else None
+
+
+def plain_number(text: str) -> str | None:
+    """An unambiguous number with a decimal point and no grouping; None if it is not a number."""
+    if _PLAIN_NUMBER.fullmatch(text):
+        return text
+    if _GROUPED_NUMBER.fullmatch(text):
+        return text.replace(",", "")
+    if _COMMA_NUMBER.fullmatch(text) or _GROUPED_NUMBER.fullmatch(text.replace(".", ",")):
+        return text.replace(".", "").replace(",", ".")
+    return None
+
+
 def column_key(name: str) -> str:
     """A header without case and punctuation: `Time (ms)` gives `time_ms`."""
     return "_".join(re.findall(r"[^\W_]+", name.lower()))
@@ -100,7 +116,7 @@ def read_table(path: Path, key_column: str) -> Table:
 
 def parse_table(text: str, path: Path, key_column: str) -> Table:
     """`read_table`, for text that has been read from `path`."""
-    for delimiter in _DELIMITERS:
+    for delimiter in DELIMITERS:
         rows = _rows(text, path, delimiter)
         for header in rows:
             if column_key(key_column) in map(column_key, header.cells):
@@ -109,6 +125,17 @@ def parse_table(text: str, path: Path, key_column: str) -> Table:
         f"{path} has no column '{key_column}'; it needs a header row that names it, with cells "
         "separated by commas, semicolons or tabs"
     )
+
+
+def split_cells(line: str, delimiter: str) -> list[str]:
+    """The stripped cells of one line; none if it is not CSV or leaves a quote open."""
+    if line.count('"') % 2:
+        return []
+    try:
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    except csv.Error:
+        return []
+    return list(map(str.strip, cells))
 
 
 def _rows(text: str, path: Path, delimiter: str) -> Iterator[Row]:
@@ -169,11 +196,36 @@ def read_text(path: Path, allow_empty: bool = False) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def stream_lines(path: Path) -> Iterator[str]:
+    """The lines of `read_text`, with their ends, for a file too large to hold."""
+    try:
+        with path.open("rb") as file:
+            stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+            wide = _utf16(stream.peek(2)[:2])
+            for line in io.TextIOWrapper(stream, wide or "latin-1"):
+                if "\0" in line:
+                    raise KernelcastError(
+                        f"{path} is not a text file; save it as plain text or CSV"
+                    )
+                yield line if wide or line.isascii() else _decode(line.encode("latin-1"))
+    except (gzip.BadGzipFile, EOFError, zlib.error, UnicodeError) as error:
+        raise KernelcastError(f"{path} is truncated or is not a text file: {error}") from error
+    except OSError as error:
+        raise KernelcastError(f"cannot read {path}: {error.strerror}") from error
+
+
+def _utf16(start: bytes) -> str | None:
+    if start in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        return "utf-16"
+    if start.count(0) == 1 and start.strip(b"\0").isascii():
+        return "utf-16-be" if start[0] == 0 else "utf-16-le"
+    return None
+
+
 def _decode(raw: bytes) -> str:
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return raw.decode("utf-16")
-    if raw[:2].count(0) == 1 and raw[:2].strip(b"\0").isascii() and len(raw) % 2 == 0:
-        return raw.decode("utf-16-be" if raw[0] == 0 else "utf-16-le")
+    wide = _utf16(raw[:2])
+    if wide == "utf-16" or (wide and len(raw) % 2 == 0):
+        return raw.decode(wide)
     try:
         return raw.decode("utf-8-sig")
     except UnicodeDecodeError:
