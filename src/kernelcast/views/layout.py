@@ -23,13 +23,6 @@ def duration(seconds: float) -> str:
     return f"{figures(seconds * 1e6)} us"
 
 
-def energy(joules: float) -> str:
-    for unit, size in (("J", 1.0), ("mJ", 1e-3)):
-        if abs(joules) >= 0.9995 * size:
-            return f"{figures(joules / size)} {unit}"
-    return f"{figures(joules * 1e6)} uJ"
-
-
 def energy(joules: float | None) -> str:
     if joules is None:
         return "n/a"
