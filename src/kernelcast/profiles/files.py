@@ -26,7 +26,7 @@ _EXPORT_COMMANDS = {
 }
 _MARKS = {"point": ".", "comma": ",", None: None}
 _FLAG = "--decimal point or --decimal comma"
-_LINES_AFTER_A_SAMPLE = 1000
+_LINES_AFTER_A_SAMPLE = 20_000
 
 
 def read_export(
@@ -83,7 +83,8 @@ def _recognise(path: Path) -> tuple[Format, Header]:
                 if form.begins(header):
                     if not form.headless:
                         return form, header
-                    guess = guess or (form, header)
+                    if not guess or len(header.cells) > len(guess[1].cells):
+                        guess = form, header
     if guess:
         return guess
     if empty:

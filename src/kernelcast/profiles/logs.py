@@ -7,7 +7,8 @@ from kernelcast.profiles.records import GpuLog
 
 _Column = Sequence[float | None]
 _POWER = ("power.draw.instant", "power.draw", "power.draw.average", "POWER", "POWINST")
-_ACTIVITY = ("SMACT", "GRACT", "GPUTL", "utilization.gpu")
+# When DCGM counts in turns, SMACT reads 0 in some samples of a busy GPU.
+_ACTIVITY = ("GRACT", "GPUTL", "utilization.gpu", "SMACT")
 _CORE = ("clocks.current.sm", "clocks.sm", "clocks.current.graphics", "clocks.gr", "SMCLK")
 _MEMORY = ("clocks.current.memory", "clocks.mem", "MMCLK")
 _LIMIT = ("enforced.power.limit", "power.limit", "EPLMT", "PMLMT")
@@ -43,6 +44,8 @@ class Samples:
 
         power_w = first(_POWER)
         busy, idle = _phases(first(_ACTIVITY), power_w)
+        for name in samples.keys() & _ACTIVITY:
+            idle = tuple(was and not use for was, use in zip(idle, samples[name], strict=True))
         times_s = tuple(time_s for time_s in self.times_s if time_s is not None)
         return GpuLog(
             gpu=self.gpu,

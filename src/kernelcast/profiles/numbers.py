@@ -64,7 +64,11 @@ class Numbers:
 
     def integer(self, text: str) -> int | None:
         """A cell's whole number, or None."""
-        plain = text if text.isdecimal() else self.plain(text, whole=True)
+        if text.isdecimal():
+            return int(text) if len(text) < 100 else None
+        if (mark := ambiguous_mark(text)) and not text.endswith("000"):
+            return int(text.replace(mark, ""))
+        plain = self.plain(text, whole=True)
         return None if plain is None else round(float(plain))
 
     def plain(self, text: str, whole: bool = False) -> str | None:

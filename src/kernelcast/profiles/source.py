@@ -76,8 +76,8 @@ class Source:
     ) -> list[str] | None:
         """A line's cells at the header's width; None if it is blank, cut off or not a row."""
         width = len(header.cells)
-        if not any(cells):
-            if text.strip('"\n\t ' + header.delimiter):
+        if not any(cells) or text.startswith("```"):
+            if text.strip('"`\n\t ' + header.delimiter):
                 self.skip()
             return None
         if len(cells) == width:

@@ -13,7 +13,7 @@ _Row = dict[str, str]
 _GAP = re.compile(r"\s{2,}")
 _LEVEL = re.compile(r"(?:Idle|Low|Mid|High|Max) \((\d+)\)")
 _NOT_COUNTERS = {"device", "context", "stream", "kernel", "correlation_id"}
-_TITLES = ("Invocations", "Duration", "Time(%)", "Context")
+_TITLES = re.compile("invocations|duration|calls|context")
 
 
 class _Reader:
@@ -30,7 +30,7 @@ class _Reader:
     def read(self) -> None:
         take = None
         for line in self._lines():
-            if any(title in line for title in _TITLES) and (found := self._as_header(line)):
+            if _TITLES.search(line.lower()) and (found := self._as_header(line)):
                 self.header, self.units, self.above = found, {}, {}
                 take = _kind(found)
             elif take and (row := self._text_row(line) if self.text else self._csv_row(line)):

@@ -108,7 +108,8 @@ def _read_stats(source: Source) -> None:
     source.export.summary = True
     for row in source.rows():
         numbers.value(share(row))  # It shows the file's decimal mark.
-        if calls := numbers.integer(count(row)):
+        calls = numbers.integer(count(row))
+        if calls and name(row) not in ("Total", "TOTAL"):  # A spreadsheet's sum.
             time_ns = numbers.value(mean(row), True) or (numbers.integer(total(row)) or 0) / calls
             launch = Launch(name(row), calls, time_s=time_ns / 1e9 if time_ns > 0 else None)
             source.export.launches.append(launch)
