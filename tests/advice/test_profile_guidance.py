@@ -153,3 +153,11 @@ def test_the_card_is_the_one_that_the_export_names():
     unknown = analyse(replace(profile, device="GeForce GTX 950"))
     assert unknown.gpu is None and "--gpu" in unknown.notes[0]
     assert "time_s" in unknown.missing and unknown.collect_command.startswith("nvprof")
+
+
+def test_a_kernel_profiled_under_the_power_limit_is_not_slowed_twice():
+    counts = Counts(fp32_fmas=int(45 * CYCLES), dram_bytes=10**6)
+    card = replace(A100, power_limit_w=0.8 * analysed(counts).power_w)
+    kernel = analysed(counts, card, to=card)
+    assert kernel.power_w == pytest.approx(card.power_limit_w, rel=0.01)
+    assert kernel.to.scaled.time_s == pytest.approx(1e-3, rel=0.01)

@@ -5,8 +5,8 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from kernelcast.counts import Counts
-from kernelcast.gpus import Gpu
-from kernelcast.power import Activity, activity_of, activity_of_shares
+from kernelcast.gpus import Gpu, adjusted
+from kernelcast.power import Activity, activity_of, activity_of_shares, draw_of, settled_mhz
 from kernelcast.profiles import ProfiledKernel
 from kernelcast.sass.costs import SCHEDULERS
 from kernelcast.timing import peaks
@@ -51,6 +51,19 @@ def activity(kernel: ProfiledKernel, busy: Busy, gpu: Gpu) -> Activity:
         return activity_of_shares(busy, 1.0, gpu)
     shares = activity_of_shares(busy, kernel.time_s, gpu)
     return replace(shares, events={**shares.events, **activity_of(kernel.counts, 1.0).events})
+
+
+def within_power_limit(kernel: ProfiledKernel, gpu: Gpu) -> Gpu:
+    """The card at the clock that its limit must have held it to, where the export gives none."""
+    if kernel.core_mhz or not kernel.time_s or gpu.power is None:
+        return gpu
+    counted = activity_of(kernel.counts, kernel.time_s)
+    mhz = settled_mhz(gpu, lambda card: found.power_w if (found := draw_of(counted, card)) else 0.0)
+    if mhz == gpu.core_mhz:
+        return gpu
+    # It cannot have run slower than its work needs.
+    needed_s = max((s for n, s in _times(kernel.counts, gpu).items() if n != "dram"), default=0.0)
+    return adjusted(gpu, max(mhz, gpu.core_mhz * min(1.0, needed_s / kernel.time_s)))
 
 
 def completed_counts(kernel: ProfiledKernel, gpu: Gpu) -> tuple[Counts, list[str]]:

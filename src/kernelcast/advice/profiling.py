@@ -7,7 +7,7 @@ from typing import get_args
 
 from kernelcast.advice.analysis import AnalysedKernel, ProfileAnalysis, grouped
 from kernelcast.advice.guidance import Objective, drawn, findings, halvings
-from kernelcast.advice.load import busy_shares, completed_counts, limiter_of
+from kernelcast.advice.load import busy_shares, completed_counts, limiter_of, within_power_limit
 from kernelcast.advice.transfer import transfer
 from kernelcast.counts import Counts
 from kernelcast.errors import KernelcastError
@@ -113,6 +113,7 @@ def _analysed(
         return AnalysedKernel(
             kernel, {}, None, findings(kernel, {}, source, objective), (), None, None
         )
+    source = source and within_power_limit(kernel, source)
     busy = busy_shares(kernel, source)
     return AnalysedKernel(
         profiled=kernel,

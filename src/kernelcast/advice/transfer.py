@@ -8,10 +8,10 @@ from kernelcast.counts import Counts
 from kernelcast.errors import KernelcastError
 from kernelcast.forecast import Limiter
 from kernelcast.gpus import Gpu, adjusted
-from kernelcast.power import EVENTS, Activity, activity_of, draw_of, settled_mhz
+from kernelcast.power import EVENTS, Activity, Draw, activity_of, draw_of, settled_mhz
 from kernelcast.profiles import ProfiledKernel
 from kernelcast.timing.peaks import rewarped
-from kernelcast.timing.roofline import roofline
+from kernelcast.timing.roofline import roofline, roofs_s
 
 _RAMP_S = 2e-6
 """How much of a launch is taken to go on filling and draining the card, on any card."""
@@ -62,39 +62,40 @@ def transfer(
     events |= activity_of(counts, 1.0).events
     if target.power and (unknown := [name for name in EVENTS if name not in events]):
         assumptions.append(f"the power is a lower bound, without {', '.join(unknown)}")
-    plain = _settled(counts, events, target, _Pace())
+    times = roofs_s(counts, target)
+    dram_s = times.pop("dram", 0.0)
+    core = max(times.values(), default=0.0) * target.core_mhz
+    plain = _settled(events, target, _Pace(core, dram_s))
     scaled = efficiency = None
     if source and (measured_s := kernel.time_s):
         on_chip_s = measured_s * max(busy.get(name, 0.0) for name in _BEYOND_THE_ROOFLINE)
         if explained_s := max(roofline(own, source).time_s, on_chip_s):
             fixed_s = min(_RAMP_S, max(0.0, measured_s - explained_s))
-            on_chip = on_chip_s * source.sms * source.core_mhz
-            pace = _Pace((measured_s - fixed_s) / explained_s, fixed_s, on_chip)
-            scaled, efficiency = _settled(counts, events, target, pace), explained_s / measured_s
+            # The work of a cache or an unnamed unit is taken to follow SMs × clock.
+            core = max(core, on_chip_s * source.core_mhz * source.sms / target.sms)
+            stretch = (measured_s - fixed_s) / explained_s
+            scaled = _settled(events, target, _Pace(stretch * core, stretch * dram_s, fixed_s))
+            efficiency = explained_s / measured_s
     return Transfer(plain, estimate.limiter, scaled, efficiency, counts, tuple(assumptions))
 
 
 @dataclass(frozen=True)
 class _Pace:
-    """How a kernel's time follows from the roofline."""
+    """How a kernel's time follows the core clock of the other card."""
 
-    stretch: float = 1.0
+    core_megacycles: float
+    dram_s: float
     fixed_s: float = 0.0
-    on_chip_sm_megacycles: float = 0.0
-    """The work of its busiest cache or unnamed unit, which follows SMs × clock."""
 
-    def time_s(self, counts: Counts, gpu: Gpu) -> float:
-        on_chip_s = self.on_chip_sm_megacycles / (gpu.sms * gpu.core_mhz)
-        return self.fixed_s + self.stretch * max(roofline(counts, gpu).time_s, on_chip_s)
+    def time_s(self, core_mhz: float) -> float:
+        return self.fixed_s + max(self.core_megacycles / core_mhz, self.dram_s)
 
 
-def _settled(counts: Counts, events: Mapping[str, float], gpu: Gpu, pace: _Pace) -> Outcome:
-    def power_w(card: Gpu) -> float:
-        drawn = draw_of(Activity(pace.time_s(counts, card), events), card)
-        return drawn.power_w if drawn else 0.0
+def _settled(events: Mapping[str, float], gpu: Gpu, pace: _Pace) -> Outcome:
+    def drawn(card: Gpu) -> Draw | None:
+        return draw_of(Activity(pace.time_s(card.core_mhz), events), card)
 
-    gpu = adjusted(gpu, core_mhz=settled_mhz(gpu, power_w))
-    time_s = pace.time_s(counts, gpu)
-    if drawn := draw_of(Activity(time_s, events), gpu):
-        return Outcome(time_s, gpu.core_mhz, drawn.power_w, drawn.energy_j)
-    return Outcome(time_s, gpu.core_mhz, None, None)
+    core_mhz = settled_mhz(gpu, lambda card: found.power_w if (found := drawn(card)) else 0.0)
+    if settled := drawn(adjusted(gpu, core_mhz)):
+        return Outcome(pace.time_s(core_mhz), core_mhz, settled.power_w, settled.energy_j)
+    return Outcome(pace.time_s(core_mhz), core_mhz, None, None)

@@ -32,28 +32,34 @@ def roofline(counts: Counts, gpu: Gpu) -> CountEstimate:
 
     Instruction counts are of `gpu`'s own warps; `peaks.rewarped` converts those of another card.
     """
-    classes = instruction_classes_s(counts, gpu)
-    roofs: dict[Limiter, float] = {}
-    if (dram_s := peaks.memory_s(counts, gpu).get("dram")) is not None:
-        roofs["dram"] = dram_s
-    assumptions = peaks.guessed_rates(classes, gpu)
-    if (tensor_s := classes.pop("tensor", None)) is not None:
-        roofs["tensor"] = tensor_s
-    if classes:
-        roofs[max(classes, key=classes.__getitem__)] = sum(classes.values())
-    if not roofs:
+    if not (roofs := roofs_s(counts, gpu)):
         raise KernelcastError(
             "the roofline needs dram_bytes, warp_instructions or a count of operations such as "
             "fp32_fmas, and none is known; collect the memory and instruction counters"
         )
-    if dram_s is None:
+    assumptions = peaks.guessed_rates(instruction_classes_s(counts, gpu), gpu)
+    if "dram" not in roofs:
         assumptions.append("dram_bytes is not known, so the memory roof is left out")
-    if not classes:
+    if roofs.keys() - {"dram", "tensor"}:
+        assumptions += unclassified(counts)
+    else:
         assumptions.append("no instruction counts are known, so their roof is left out")
-    assumptions += unclassified(counts) if classes else []
-    assumptions += [TENSOR_TYPE] if tensor_s else []
+    assumptions += [TENSOR_TYPE] if roofs.get("tensor") else []
     limiter = max(roofs, key=roofs.__getitem__)
     return CountEstimate(roofs[limiter], limiter, tuple(assumptions))
+
+
+def roofs_s(counts: Counts, gpu: Gpu) -> dict[Limiter, float]:
+    """The time under each known roof. That of the instructions is named for its longest class."""
+    classes = instruction_classes_s(counts, gpu)
+    roofs: dict[Limiter, float] = {}
+    if (dram_s := peaks.memory_s(counts, gpu).get("dram")) is not None:
+        roofs["dram"] = dram_s
+    if (tensor_s := classes.pop("tensor", None)) is not None:
+        roofs["tensor"] = tensor_s
+    if classes:
+        roofs[max(classes, key=classes.__getitem__)] = sum(classes.values())
+    return roofs
 
 
 def instruction_classes_s(counts: Counts, gpu: Gpu) -> dict[Limiter, float]:

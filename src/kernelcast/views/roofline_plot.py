@@ -66,7 +66,7 @@ def _draw_roofs(axes: Axes, chart: RooflineChart, left: float, right: float) -> 
         1.25 * middle * slope,
         f"DRAM: {figures(1e3 * slope)} GB/s",
         ha="center",
-        rotation=math.degrees(math.atan(slope)),
+        rotation=math.degrees(math.atan(1.25 * slope)),
         rotation_mode="anchor",
         transform_rotates_text=True,
     )
