@@ -46,6 +46,7 @@ def read_export(
             f"not settle it; name the file's decimal mark with {_FLAG}"
         )
     if numbers.misread():
+        source.export.launches.clear()
         source = Source(path, header, numbers, index)
         form.read(source)
     export = source.export

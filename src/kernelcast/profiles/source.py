@@ -1,5 +1,6 @@
 """One export file as a reader sees it: a stream of lines or rows, from its header on."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -51,7 +52,7 @@ class Source:
         self.export = Export()
         self.line = header.number
         self._index = index
-        self._shapes: dict[Shape, Shape] = {}
+        self._shape = functools.lru_cache(maxsize=4096)(self._read_shape)
         self._skipped = 0
         self._first_skipped = 0
 
@@ -115,12 +116,14 @@ class Source:
 
     def shape(self, sizes: Sequence[str], per: Shape | None = (1, 1, 1)) -> Shape | None:
         """One to three sizes as a shape, each divided by that of `per` and rounded up."""
+        return self._shape(tuple(sizes), per)
+
+    def _read_shape(self, sizes: tuple[str, ...], per: Shape | None) -> Shape | None:
         known = [size for size in map(self.numbers.integer, sizes) if size]
         if per is None or len(known) != len(sizes) or not 1 <= len(known) <= 3:
             return None
         x, y, z = (*known, 1, 1)[:3]
-        shape = (-(-x // per[0]), -(-y // per[1]), -(-z // per[2]))
-        return self._shapes.setdefault(shape, shape)
+        return -(-x // per[0]), -(-y // per[1]), -(-z // per[2])
 
     def error(self, cause: str) -> KernelcastError:
         """An error that names the file and the current line."""
