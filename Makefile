@@ -45,6 +45,8 @@ format: $(DEV)
 	$(BIN)/ruff format $(CHECKED)
 
 accuracy: $(DEV)
+	$(BIN)/python benchmarks/power.py
+	$(BIN)/python benchmarks/roofline.py
 	$(BIN)/python benchmarks/accuracy.py $(ARGS)
 
 benchmark: $(DEV)

@@ -15,7 +15,7 @@ from gpu_check.catalogue import SPLITS
 from gpu_check.parts import SUITES
 from kernelcast.errors import KernelcastError
 from kernelcast.forecast import Forecast
-from kernelcast.gpus import Gpu, adjusted, load_gpu
+from kernelcast.gpus import Gpu, held_at, load_gpu
 from kernelcast.measure import Measurement
 from kernelcast.pipeline import forecast_launch
 from kernelcast.views.layout import paragraph, percent, table
@@ -58,7 +58,7 @@ def score(archive: Archive, gpu: Gpu, model: str = "sim") -> list[Scored]:
         if result is None or result.disturbed or row.kernel is None or row.launch is None:
             continue
         try:
-            card = adjusted(gpu, result.core_mhz)
+            card = held_at(gpu, result.core_mhz)
             forecast = forecast_launch(archive.kernel(row.kernel), row.launch.launch(), card, model)
             scored.append(Scored(row, result, forecast))
         except KernelcastError as error:

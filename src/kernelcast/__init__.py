@@ -1,4 +1,4 @@
-"""Forecast a GPU kernel's run time, and what limits it, with no GPU.
+"""Forecast a GPU kernel's time, power and energy, and what limits it, with no GPU.
 
 Names are imported on first use, so that importing the package costs next to nothing.
 """
@@ -11,6 +11,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from kernelcast.advice.analysis import AnalysedKernel, KernelGroup, ProfileAnalysis
+    from kernelcast.advice.guidance import ProfileFinding
+    from kernelcast.advice.profiling import analyse_profile
     from kernelcast.bench.inference.calibration import Calibration, calibrate
     from kernelcast.bench.inference.levels import Hierarchy, Level
     from kernelcast.bench.inference.workflow import calibrate_device, infer_levels
@@ -39,6 +42,7 @@ if TYPE_CHECKING:
     from kernelcast.pipeline.comparing import ComparedCard, Comparison, compare
     from kernelcast.pipeline.inspecting import InspectedKernel, Inspection, inspect
     from kernelcast.pipeline.measuring import measure_launch
+    from kernelcast.pipeline.operating_points import OperatingPoint, SettingSweep, sweep_settings
     from kernelcast.pipeline.predicting import predict
     from kernelcast.pipeline.sweeping import Sweep, SweepPoint, sweep
     from kernelcast.pipeline.throughput import Throughput, throughput
@@ -48,6 +52,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 __all__ = [
+    "AnalysedKernel",
     "Anchor",
     "Anchored",
     "Buffer",
@@ -63,6 +68,7 @@ __all__ = [
     "Hotspot",
     "InspectedKernel",
     "Inspection",
+    "KernelGroup",
     "KernelcastError",
     "Keyword",
     "LaunchError",
@@ -70,11 +76,15 @@ __all__ = [
     "Measurement",
     "MissingExtraError",
     "Occupancy",
+    "OperatingPoint",
     "Patched",
     "Pointer",
+    "ProfileAnalysis",
+    "ProfileFinding",
     "Scalar",
     "Scores",
     "SequenceForecast",
+    "SettingSweep",
     "Struct",
     "Sweep",
     "SweepPoint",
@@ -85,6 +95,7 @@ __all__ = [
     "ValidatedRow",
     "Validation",
     "__version__",
+    "analyse_profile",
     "anchored",
     "calibrate",
     "calibrate_device",
@@ -98,12 +109,16 @@ __all__ = [
     "read_anchor",
     "shipped_gpus",
     "sweep",
+    "sweep_settings",
     "throughput",
     "validate",
 ]
 
 # No name here may be that of a submodule (`gpus`, `trace`): importing the module would replace it.
 _HOMES = {
+    "advice.analysis": ("AnalysedKernel", "KernelGroup", "ProfileAnalysis"),
+    "advice.guidance": ("ProfileFinding",),
+    "advice.profiling": ("analyse_profile",),
     "bench.inference.calibration": ("Calibration", "calibrate"),
     "bench.inference.levels": ("Hierarchy", "Level"),
     "bench.inference.workflow": ("calibrate_device", "infer_levels"),
@@ -126,6 +141,7 @@ _HOMES = {
     "pipeline.comparing": ("ComparedCard", "Comparison", "compare"),
     "pipeline.inspecting": ("InspectedKernel", "Inspection", "inspect"),
     "pipeline.measuring": ("measure_launch",),
+    "pipeline.operating_points": ("OperatingPoint", "SettingSweep", "sweep_settings"),
     "pipeline.predicting": ("predict",),
     "pipeline.sweeping": ("Sweep", "SweepPoint", "sweep"),
     "pipeline.throughput": ("Throughput", "throughput"),

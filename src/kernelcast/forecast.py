@@ -1,4 +1,4 @@
-"""The `Forecast` record: how long a launch takes, and why."""
+"""The `Forecast` record: how long a launch takes, what it draws, and why."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -71,6 +71,14 @@ class Forecast:
     """The share of warps' resident cycles by reason. Only the simulation gives it."""
     hotspots: tuple[Hotspot, ...] = ()
     """The lines with the largest shares, largest first. Only the simulation gives them."""
+
+    energy_by_component_j: Mapping[str, float] = field(default_factory=dict)
+    """Adds up to `energy_j`. This and the power are missing if the card has no power figures."""
+    power_basis: Literal["fitted", "scaled"] | None = None
+    """Whether the power figures were fitted on this card, or scaled from another."""
+    power_limit_w: float | None = None
+    power_capped: bool = False
+    """Whether the limit lowered the clock to `core_mhz`."""
 
 
 @dataclass(frozen=True)

@@ -79,4 +79,4 @@ def _kernelcast(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Forecast a GPU kernel's run time, and what limits it, with no GPU."""
+    """Forecast a GPU kernel's time, power and energy, and what limits it, with no GPU."""

@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 import kernelcast
-from kernelcast.cli import compiling, options
+from kernelcast.cli import options
+from kernelcast.cli.launching import LaunchWords, grouped
 from kernelcast.cli.output import show
 
 File = Annotated[
@@ -19,25 +20,11 @@ Timeout = Annotated[
 ]
 
 
+@grouped
 def measure(
     file: File,
-    grid: options.Grid = None,
-    block: options.Block = None,
+    launch: LaunchWords,
     device: Device = "cuda:0",
-    kernel: options.Kernel = None,
-    shared: options.Shared = "0",
-    cluster: options.ClusterDims = "1",
-    args: options.Args = None,
-    defines: options.Defines = None,
-    include_dirs: options.IncludeDirs = None,
-    flags: options.Flags = None,
-    pre_includes: compiling.PreIncludes = None,
-    stub_includes: compiling.StubIncludes = None,
-    nvcc: compiling.Nvcc = None,
-    compile_commands: compiling.CompileCommands = None,
-    cuda: options.Cuda = 13,
-    variables: options.Variables = None,
-    cache: options.Cache = None,
     quick: Quick = False,
     timeout_s: Timeout = 30.0,
     as_json: options.Json = False,
@@ -49,21 +36,6 @@ def measure(
     from kernelcast.views.measurement import measurement_document, measurement_text
 
     result = kernelcast.measure_launch(
-        file,
-        device,
-        grid,
-        block,
-        args or (),
-        kernel=kernel,
-        shared_bytes=shared,
-        cluster=cluster,
-        defines=options.assignments("-D", defines, default="1"),
-        include_dirs=include_dirs or (),
-        flags=compiling.all_flags(flags, pre_includes, stub_includes, nvcc, compile_commands),
-        cuda=cuda,
-        variables=options.assignments("--set", variables),
-        cache=cache,
-        quick=quick,
-        timeout_s=timeout_s,
+        file, device, *launch.shape, quick=quick, timeout_s=timeout_s, **launch.keywords
     )
     show(as_json, measurement_document(result), measurement_text(result))

@@ -26,7 +26,9 @@ Prices = Annotated[
     list[str] | None,
     Option("--price", metavar="GPU=PER_HOUR", help="A card's price, to compare costs."),
 ]
-Model = Annotated[str, Option("--model", metavar="MODEL", help="sim, dag or latency.")]
+Model = Annotated[
+    str, Option("--model", metavar="MODEL", help="sim, dag, latency, roofline or mix.")
+]
 Cuda = Annotated[
     int, Option("--cuda", metavar="VERSION", help="The compiler's CUDA version: 11, 12 or 13.")
 ]
@@ -89,6 +91,9 @@ MemMhz = Annotated[
     str | None, Option("--mem-mhz", metavar="MHZ", help="Run at another memory clock.")
 ]
 Sms = Annotated[str | None, Option("--sms", metavar="N", help="Run on another number of SMs.")]
+PowerLimit = Annotated[
+    str | None, Option("--power-limit", metavar="WATTS", help="Run under another power limit.")
+]
 Cache = Annotated[
     CacheState | None, Option("--cache", help="The state of L2 at the launch; warm by default.")
 ]

@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
@@ -13,15 +13,24 @@ from kernelcast.errors import KernelcastError
 from kernelcast.views.layout import printable
 
 if TYPE_CHECKING:
-    from kernelcast import Anchor, Anchored, Comparison, Forecast, Gpu, Sweep
+    from kernelcast import Anchor, Anchored, Comparison, Forecast, Gpu, SettingSweep, Sweep
 
-SweepText = Annotated[
-    str | None,
+SweepTexts = Annotated[
+    list[str] | None,
     Option(
         "--sweep",
-        metavar="NAME=VALUES",
-        help="Forecast at each value: N=256..8192 doubles; also N=256..1024:+256 and N=100,300.",
+        metavar="NAME[=VALUES]",
+        help="Forecast at each value: N=256..8192 doubles; also N=256..1024:+256 and N=100,300. "
+        "The card's core_mhz, mem_mhz, sms and power_limit need no values, and combine.",
     ),
+]
+Objective = Annotated[
+    Literal["time", "energy", "power", "edp"] | None,
+    Option("--objective", help="What the best setting of a sweep minimises; energy by default."),
+]
+MaxSlowdown = Annotated[
+    float | None,
+    Option("--max-slowdown", metavar="PERCENT", help="The most that the best setting may cost."),
 ]
 Plot = Annotated[
     Path | None, Option("--plot", metavar="FILE", help="Plot the sweep: .png, .svg or .pdf.")
@@ -44,10 +53,10 @@ def chosen_anchor(text: str | None) -> "Anchor | None":
     return kernelcast.read_anchor(*parse_anchor(text))
 
 
-def check_plot(plot: Path | None, sweep: str | None, inputs: Iterable[Path]) -> None:
+def check_plot(plot: Path | None, sweeps: bool, inputs: Iterable[Path]) -> None:
     if plot is None:
         return
-    if sweep is None:
+    if not sweeps:
         raise KernelcastError("--plot draws a sweep; add one, as in --sweep N=256..8192")
     from kernelcast.views.plots import image_format
 
@@ -67,6 +76,19 @@ def show_sweep(as_json: bool, sweep: "Sweep", plot: Path | None) -> None:
     show(as_json, sweep_document(sweep), sweep_text(sweep))
     _warn_of_strays(point.forecast for point in sweep.points)
     _warn(point.anchored for point in sweep.points)
+
+
+def show_settings(as_json: bool, sweep: "SettingSweep", plot: Path | None) -> None:
+    from kernelcast.views.settings import settings_document, settings_text
+
+    if plot:
+        from kernelcast.storage import write_whole
+        from kernelcast.views.plots import image_format
+        from kernelcast.views.settings_plot import settings_plot
+
+        write_whole(plot, settings_plot(sweep, image_format(plot)))
+    show(as_json, settings_document(sweep), settings_text(sweep))
+    _warn_of_strays([sweep.default.forecast])
 
 
 def show_forecast(as_json: bool, forecast: "Forecast", gpu: "Gpu", anchor: "Anchor | None") -> None:

@@ -47,6 +47,11 @@ class Comparison:
         return max(self.cards, key=lambda card: card.relative_speed or 0)
 
     @property
+    def least_energy(self) -> ComparedCard | None:
+        known = [(c.forecast.energy_j, c) for c in self.cards if c.forecast and c.forecast.energy_j]
+        return min(known, key=lambda pair: pair[0])[1] if known else None
+
+    @property
     def cheapest(self) -> ComparedCard | None:
         """Of those with a price and a forecast."""
         costed = [card for card in self.cards if card.cost_per_million is not None]
@@ -64,6 +69,7 @@ def compare(
     core_mhz: float | str | None = None,
     mem_mhz: float | str | None = None,
     sms: int | str | None = None,
+    power_limit_w: float | str | None = None,
     **options: Unpack[LaunchOptions],
 ) -> Comparison:
     """Forecast one launch on each card. It is given as to `predict`, and `sms` is each card's own.
@@ -79,7 +85,7 @@ def compare(
     rows, errors = [], []
     for card, price in zip(cards, hourly, strict=True):
         try:
-            card = chosen_card(card, core_mhz, mem_mhz, sms, defines, variables)
+            card = chosen_card(card, core_mhz, mem_mhz, sms, defines, variables, power_limit_w)
             forecast = predict(file, card, grid, block, args, **options)
         except KernelcastError as error:
             errors.append(error)

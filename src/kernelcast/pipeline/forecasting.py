@@ -8,16 +8,21 @@ from kernelcast.forecast import Forecast
 from kernelcast.gpus import Gpu
 from kernelcast.launch import Launch
 from kernelcast.pipeline.admission import admit
+from kernelcast.pipeline.powering import Timed, powered
 from kernelcast.pipeline.uncertainty import time_range
+from kernelcast.power import Activity, activity_of
 from kernelcast.sass import parse_kernel
 from kernelcast.timing import verdict
 from kernelcast.timing.bounds import throughput_bounds
+from kernelcast.timing.count_models import on_trace
 from kernelcast.timing.counting import count
 from kernelcast.timing.dag import dependence_graph
 from kernelcast.timing.estimate import Estimate
 from kernelcast.timing.l2 import Traffic, l2_traffic
 from kernelcast.timing.latency_hiding import latency_hiding
+from kernelcast.timing.mix import instruction_mix
 from kernelcast.timing.placement import Placement, place
+from kernelcast.timing.roofline import roofline
 from kernelcast.timing.setting import Setting
 from kernelcast.timing.simulation import simulate
 from kernelcast.toolchain import KernelBinary
@@ -28,6 +33,8 @@ _MODELS: dict[str, Callable[[Setting, Placement, Traffic], Estimate]] = {
     "sim": simulate,
     "dag": dependence_graph,
     "latency": latency_hiding,
+    "roofline": on_trace(roofline),
+    "mix": on_trace(instruction_mix),
 }
 MODELS = tuple(_MODELS)
 
@@ -49,11 +56,19 @@ def prepare(binary: KernelBinary, launch: Launch, gpu: Gpu) -> Setting:
 
 
 def forecast_setting(setting: Setting, model: str) -> Forecast:
+    placement = place(setting.trace)
+    traffic = l2_traffic(setting, placement)
+
+    def timed_at(gpu: Gpu) -> Timed:
+        at = setting if gpu is setting.gpu else replace(setting, gpu=gpu)
+        return timed(at, model, _MODELS[model](at, placement, traffic))
+
+    return powered(setting.gpu, timed_at)
+
+
+def timed(setting: Setting, model: str, estimate: Estimate) -> Timed:
     gpu, traced = setting.gpu, setting.trace
     binary, launch = traced.kernel.binary, traced.launch
-    placement = place(traced)
-    estimate = _MODELS[model](setting, placement, l2_traffic(setting, placement))
-
     launch_cycles = gpu.launch_s * gpu.core_mhz * 1e6
     cycles = estimate.cycles + launch_cycles
     time_s = cycles / (gpu.core_mhz * 1e6)
@@ -61,7 +76,7 @@ def forecast_setting(setting: Setting, model: str) -> Forecast:
     bounds["launch"] = max(bounds["launch"], launch_cycles)
     utilisation = {name: min(busy / cycles, 1.0) for name, busy in bounds.items()}
     stalls = {} if estimate.stalls is None else verdict.stall_shares(estimate.stalls)
-    return Forecast(
+    forecast = Forecast(
         kernel=binary.name,
         gpu=gpu.id,
         model=model,
@@ -74,15 +89,27 @@ def forecast_setting(setting: Setting, model: str) -> Forecast:
         time_s=time_s,
         time_range_s=time_range(setting, model, time_s, utilisation),
         cycles=cycles,
-        limiter=verdict.limiter(utilisation, stalls),
+        limiter=estimate.limiter or verdict.limiter(utilisation, stalls),
         registers=binary.registers,
         shared_bytes=binary.shared_bytes + launch.shared_bytes,
         occupancy=setting.occupancy,
         counts=count(traced, estimate.movement),
-        assumptions=traced.assumptions,
+        assumptions=(*traced.assumptions, *estimate.assumptions),
         utilisation=utilisation,
         stalls=stalls,
         hotspots=()
         if estimate.stalls is None
         else verdict.hotspots(traced.kernel, estimate.stalls),
     )
+    return Timed(forecast, _activity(setting, forecast, bounds["tensor"]), gpu)
+
+
+def _activity(setting: Setting, forecast: Forecast, tensor_cycles: float) -> Activity:
+    gpu, blocks = setting.gpu, setting.trace.launch.blocks
+    spread = blocks / (setting.blocks_on_busiest_sm * gpu.sms)
+    busy_share = spread * (1 - gpu.launch_s / forecast.time_s)
+    activity = activity_of(forecast.counts, forecast.time_s, busy_share)
+    # Counts do not tell the tensor types apart, so their work is taken as time in the unit.
+    rate = gpu.rates.tensor_fp16_fp32 or gpu.rates.tensor_fp16 or 0
+    tensor = tensor_cycles * min(gpu.sms, blocks) * rate
+    return replace(activity, events={**activity.events, "tensor": tensor})

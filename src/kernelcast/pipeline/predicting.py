@@ -1,8 +1,9 @@
 """From a file and a launch as the user gives them, to a forecast."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
-from typing import TypedDict, TypeVar, get_args
+from typing import TypedDict, TypeVar, Unpack, get_args
 
 from kernelcast.errors import KernelcastError
 from kernelcast.forecast import Forecast
@@ -11,12 +12,13 @@ from kernelcast.launch import CacheState, Launch
 from kernelcast.launch_files import is_launch_file
 from kernelcast.pipeline import argument_notation, notation
 from kernelcast.pipeline.file_launches import Overrides, refuse_launch_options, required_grid
-from kernelcast.pipeline.forecasting import MODELS, forecast_launch
+from kernelcast.pipeline.forecasting import MODELS, forecast_setting, prepare
 from kernelcast.pipeline.notation import GivenArgument, Settings, Shape
 from kernelcast.pipeline.numba_arrays import with_numba_arrays
 from kernelcast.pipeline.sequences import forecast_launch_file
 from kernelcast.pipeline.triton_launches import (
     TritonRequest,
+    Variant,
     is_triton_input,
     listed,
     refuse_cuda_options,
@@ -29,8 +31,8 @@ from kernelcast.toolchain import DEFAULT_CUDA, BuildOptions, build
 _T = TypeVar("_T")
 
 
-class LaunchOptions(TypedDict, total=False):
-    """The keyword arguments of `predict` that do not describe the card."""
+class BuildAndLaunch(TypedDict, total=False):
+    """The keyword arguments that describe a launch, wherever it runs."""
 
     kernel: str | None
     shared_bytes: int | str
@@ -41,6 +43,11 @@ class LaunchOptions(TypedDict, total=False):
     cuda: int
     variables: Settings | None
     cache: CacheState | None
+
+
+class LaunchOptions(BuildAndLaunch, total=False):
+    """The keyword arguments of `predict` that do not describe the card."""
+
     model: str
 
 
@@ -62,6 +69,7 @@ def predict(
     core_mhz: float | str | None = None,
     mem_mhz: float | str | None = None,
     sms: int | str | None = None,
+    power_limit_w: float | str | None = None,
     cache: CacheState | None = None,
     model: str = "sim",
 ) -> Forecast:
@@ -71,31 +79,74 @@ def predict(
     command line's strings such as `"f32[N,N]"`. Any number may be an expression of `variables`,
     `defines` and `sms`. `shared_bytes` is dynamic shared memory, `cluster` the blocks in a
     cluster, and `cache` the state of L2. `file` may also be a Triton kernel, as
-    `"file.py::kernel"` or a cache folder, which needs no `block`.
+    `"file.py::kernel"` or a cache folder, which needs no `block`. The clock falls below
+    `core_mhz` if the card would otherwise exceed its power limit.
 
     A launch file (`*.toml`) gives the launches itself, and the result is a `SequenceForecast`.
     `variables` and `cache` then replace the file's. Otherwise `cache` is warm by default.
     """
-    check_model(model)
+    card = chosen_card(gpu, core_mhz, mem_mhz, sms, defines or {}, variables or {}, power_limit_w)
+    return forecaster(
+        file,
+        card,
+        grid,
+        block,
+        args,
+        kernel=kernel,
+        shared_bytes=shared_bytes,
+        cluster=cluster,
+        defines=defines,
+        include_dirs=include_dirs,
+        flags=flags,
+        cuda=cuda,
+        variables=variables,
+        cache=cache,
+        model=model,
+    )(card)
+
+
+def forecaster(
+    file: str | Path,
+    card: Gpu,
+    grid: Shape | None,
+    block: Shape | None,
+    args: Iterable[GivenArgument],
+    **options: Unpack[LaunchOptions],
+) -> Callable[[Gpu], Forecast]:
+    """Forecasts the launch on `card` at any clocks and power limit, from one trace if it can."""
+    check_model(model := options.pop("model", "sim"))
+    timing_of(card)
+    given = resolve(file, card, grid, block, args, options)
+    if isinstance(given, Overrides):
+        return lambda gpu: forecast_launch_file(Path(file), gpu, given, model)
+    if isinstance(given, TritonRequest):
+        return lambda gpu: rank_variants(given, gpu, model).best
+    setting = prepare(given.binary, given.launch, card)
+    return lambda gpu: forecast_setting(replace(setting, gpu=gpu), model)
+
+
+def resolve(
+    file: str | Path,
+    card: Gpu,
+    grid: Shape | None,
+    block: Shape | None,
+    args: Iterable[GivenArgument],
+    given: BuildAndLaunch,
+) -> Overrides | TritonRequest | Variant:
+    """What changes a launch file, or a Triton kernel's request, or one built launch."""
+    kernel, cache = given.get("kernel"), given.get("cache")
+    shared_bytes, cluster = given.get("shared_bytes", 0), given.get("cluster", 1)
+    defines, variables = given.get("defines") or {}, given.get("variables") or {}
     if cache not in (None, *get_args(CacheState)):
         raise KernelcastError(f"the cache state is warm or cold, not '{cache}'")
-    defines, variables = defines or {}, variables or {}
-    card = chosen_card(gpu, core_mhz, mem_mhz, sms, defines, variables)
-    timing_of(card)
-    options = BuildOptions(
-        defines={name: notation.c_text(value) for name, value in defines.items()},
-        include_dirs=tuple(map(Path, _listed("include_dirs", include_dirs))),
-        flags=_listed("flags", flags),
-        cuda=cuda,
-    )
+    options = build_options(given)
     if is_launch_file(file):
         refuse_launch_options(file, grid, block, args, kernel, shared_bytes, cluster)
-        return forecast_launch_file(Path(file), card, Overrides(options, variables, cache), model)
+        return Overrides(options, variables, cache)
     grid, cache = required_grid(grid), cache or "warm"
     if is_triton_input(file):
         refuse_cuda_options(block, shared_bytes, cluster, options.flags)
-        request = TritonRequest(file, grid, listed(args), {}, cache, kernel, defines, variables)
-        return rank_variants(request, card, model).best
+        return TritonRequest(file, grid, listed(args), {}, cache, kernel, defines, variables)
     names = notation.known_names(defines, variables, card.sms)
     launch = Launch(
         grid=notation.shape("--grid", grid, names),
@@ -106,7 +157,18 @@ def predict(
         cluster=notation.shape("--cluster-dims", cluster, names),
     )
     binary = build(Path(file), card.arch, kernel and notation.kernel_name(kernel, names), options)
-    return forecast_launch(binary, with_numba_arrays(binary, launch), card, model)
+    return Variant({}, binary, with_numba_arrays(binary, launch))
+
+
+def build_options(given: BuildAndLaunch) -> BuildOptions:
+    return BuildOptions(
+        defines={
+            name: notation.c_text(value) for name, value in (given.get("defines") or {}).items()
+        },
+        include_dirs=tuple(map(Path, _listed("include_dirs", given.get("include_dirs", ())))),
+        flags=_listed("flags", given.get("flags", ())),
+        cuda=given.get("cuda", DEFAULT_CUDA),
+    )
 
 
 def chosen_card(
@@ -116,6 +178,7 @@ def chosen_card(
     sms: int | str | None,
     defines: Settings,
     variables: Settings,
+    power_limit_w: float | str | None = None,
 ) -> Gpu:
     """The card at the chosen clocks and size. In these expressions `sms` is the card's own."""
     card = load_gpu(gpu)
@@ -125,6 +188,7 @@ def chosen_card(
         None if core_mhz is None else notation.number("--core-mhz", core_mhz, names),
         None if mem_mhz is None else notation.number("--mem-mhz", mem_mhz, names),
         None if sms is None else notation.whole_number("--sms", sms, names, least=1),
+        None if power_limit_w is None else notation.number("--power-limit", power_limit_w, names),
     )
 
 

@@ -16,6 +16,7 @@ from kernelcast.launch_files import LibraryEntry
 from kernelcast.pipeline.file_launches import FileLaunches, Overrides
 from kernelcast.pipeline.forecasting import forecast_launch, forecast_setting, prepare
 from kernelcast.pipeline.triton_launches import Variant, config_text
+from kernelcast.power import Activity, draw_of
 from kernelcast.timing.l2 import capacity_bytes, l2_traffic
 from kernelcast.timing.placement import place
 from kernelcast.timing.succession import GAP_S, Footprint, Shares, Span, resident_shares
@@ -210,11 +211,22 @@ def _sums(launches: Sequence[SequenceLaunch], idle_s: float, gpu: Gpu) -> dict[s
         each.name: _sum((e.count, getattr(e.forecast.counts, each.name)) for e in launches)
         for each in fields(Counts)
     }
-    energy_j = _sum((each.count, each.forecast.energy_j) for each in launches)
+    # Each launch's own energy holds the cost of launching it, which the gaps replace.
+    unlaunched_s = idle_s - gpu.launch_s * sum(each.count for each in launches)
+    resting = draw_of(Activity(1.0, {}, busy_share=0), gpu)
+    components_j = _weighted((e.count, e.forecast.energy_by_component_j) for e in launches)
+    if resting:
+        components_j = _weighted([(1, components_j), (unlaunched_s, resting.components_j)])
+    energy_j = sum(components_j.values()) if resting else None
+    cycles = idle_s * gpu.core_mhz + sum(e.total_s * e.forecast.core_mhz for e in launches)
+    capped = any(each.forecast.power_capped for each in launches)
     return {
         "time_s": time_s,
         "time_range_s": (low_s, high_s),
-        "cycles": time_s * gpu.core_mhz * 1e6,
+        "cycles": cycles * 1e6,
+        "core_mhz": cycles / time_s if capped else gpu.core_mhz,
+        "power_capped": capped,
+        "energy_by_component_j": components_j,
         "limiter": max(limited, key=limited.__getitem__),
         "counts": Counts(**counts),
         "energy_j": energy_j,

@@ -1,6 +1,7 @@
 """One launch over the values of a name, such as the problem size."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +14,10 @@ from kernelcast.pipeline import brackets, notation
 from kernelcast.pipeline.anchoring import Anchor, Anchored, anchored
 from kernelcast.pipeline.comparing import distinct_cards, reusable
 from kernelcast.pipeline.notation import GivenArgument, Shape
+from kernelcast.pipeline.operating_points import AXES
 from kernelcast.pipeline.predicting import LaunchOptions, chosen_card, predict
 
+_SETTINGS = {name: name for name in AXES} | {"power_limit": "power_limit_w"}
 _MOST_VALUES = 1000
 _FORMS = "N=256..8192 (doubling), N=256..8192:x4, N=256..1024:+256 or N=100,200,500"
 
@@ -54,6 +57,28 @@ def parse_sweep(text: str) -> tuple[str, tuple[float, ...]]:
     return name, tuple(dict.fromkeys(values))
 
 
+def parse_setting_sweeps(
+    texts: Iterable[str], expressions: Iterable[str] = ()
+) -> dict[str, tuple[float, ...] | None]:
+    """The values of each card setting that `texts` sweep, or None for its usual range.
+
+    A name that one of `expressions` uses is the user's own variable, except for `sms`.
+    """
+    used = set(re.findall(r"\w+", " ".join(expressions))) - {"sms"}
+    axes, others = dict[str, tuple[float, ...] | None](), []
+    for text in texts:
+        name, equals, values = (part.strip() for part in text.partition("="))
+        if name in used or (axis := _SETTINGS.get(name.replace("-", "_"))) is None:
+            others.append(name)
+        else:
+            axes[axis] = parse_sweep(f"{axis}={values}")[1] if equals else None
+    if axes and others:
+        raise KernelcastError(
+            f"--sweep {others[0]} cannot combine with settings; fix it with --set"
+        )
+    return axes
+
+
 def sweep(
     file: str | Path,
     gpus: str | Path | Gpu | Iterable[str | Path | Gpu],
@@ -67,6 +92,7 @@ def sweep(
     core_mhz: float | str | None = None,
     mem_mhz: float | str | None = None,
     sms: int | str | None = None,
+    power_limit_w: float | str | None = None,
     progress: Callable[[int, int], None] | None = None,
     **options: Unpack[LaunchOptions],
 ) -> Sweep:
@@ -87,7 +113,7 @@ def sweep(
         chosen = _with_value(options, name, value)
         try:
             names = chosen.get("defines") or {}, chosen.get("variables") or {}
-            card = chosen_card(card, core_mhz, mem_mhz, sms, *names)
+            card = chosen_card(card, core_mhz, mem_mhz, sms, *names, power_limit_w)
             forecast = predict(file, card, grid, block, args, **chosen)
         except MissingExtraError:
             raise

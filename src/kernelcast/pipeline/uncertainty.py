@@ -12,7 +12,7 @@ _PER_L1_LOAD = 0.33
 """The simulation is closest where one resource is always busy, and furthest where loads lean on
 L1. These three are a quantile regression on the fit rows of five tables."""
 
-_BASELINES = {"latency": 0.35, "dag": 1.0}
+_BASELINES = {"latency": 0.35, "dag": 1.0, "roofline": 1.0, "mix": 1.0}
 _UNVALIDATED_CARD = 0.10
 _GUESSED_DATA = 0.5
 _LAUNCH_COST = 0.5

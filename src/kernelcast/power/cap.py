@@ -7,7 +7,7 @@ from kernelcast.gpus import Gpu, adjusted
 LOWEST_MHZ = 210.0
 """The lowest clock that NVIDIA's recent cards offer."""
 
-_OVERLAP = 3
+_OVERLAP = 2
 _PRECISION_MHZ = 0.05
 
 

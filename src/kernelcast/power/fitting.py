@@ -35,13 +35,21 @@ class Reading:
 
 
 def fit_power(
-    readings: Sequence[Reading], prior: Power, voltage_mhz: Sequence[float] = ()
+    readings: Sequence[Reading],
+    prior: Power,
+    voltage_mhz: Sequence[float] = (),
+    kinds: int | None = None,
 ) -> Power:
-    """With `voltage_mhz`, the voltage at those clocks is fitted too, as 1 at the highest."""
+    """With `voltage_mhz`, the voltage at those clocks is fitted too, as 1 at the highest.
+
+    Readings of one kernel share their errors. `kinds` is the number of independent readings that
+    they are worth against the prior; by default, all.
+    """
     from scipy.optimize import least_squares
 
     rows = conditions([(reading.activity, reading.gpu) for reading in readings])
     measured = np.log([reading.power_w for reading in readings])
+    weight = ((kinds or len(readings)) / len(readings)) ** 0.5
     clocks = tuple(sorted(map(float, voltage_mhz)))
     steps = np.diff(np.log(voltage(prior, clocks))) if clocks else np.zeros(0)
     spreads = np.r_[_CHIP_SPREAD, [_FIGURE_SPREAD] * len(FIGURES), [_VOLTAGE_SPREAD] * steps.size]
@@ -61,7 +69,7 @@ def fit_power(
         errors = np.log(component_watts(power(shifts), rows).sum(1)) - measured
         # Grows as the absolute error beyond the spread, so that one odd kernel has little pull.
         softened = errors / _READING_SPREAD / (1 + (errors / _READING_SPREAD) ** 2) ** 0.25
-        return np.concatenate([softened, shifts / spreads])
+        return np.concatenate([weight * softened, shifts / spreads])
 
     # The voltage never falls as the clock rises.
     lowest = np.r_[[-np.inf] * (1 + len(FIGURES)), -steps - 1e-6]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from kernelcast.forecast import Limiter
 from kernelcast.trace.values import Array
 
 
@@ -24,3 +25,6 @@ class Estimate:
     movement: Movement
     stalls: Array | None = None
     """Warp cycles on the busiest SM, by instruction and `Stall`."""
+    limiter: Limiter | None = None
+    """Where the model names one itself."""
+    assumptions: tuple[str, ...] = ()

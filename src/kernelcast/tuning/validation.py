@@ -5,13 +5,13 @@ import functools
 import statistics
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kernelcast.errors import KernelcastError, MissingExtraError
 from kernelcast.forecast import Forecast
-from kernelcast.gpus import Gpu, adjusted, load_gpu
-from kernelcast.pipeline import forecast_launch
+from kernelcast.gpus import Gpu, held_at, load_gpu
+from kernelcast.pipeline.forecasting import forecast_setting, prepare
 from kernelcast.pipeline.predicting import check_model
 from kernelcast.sass.costs import timing_of
 from kernelcast.toolchain import DEFAULT_CUDA, build
@@ -82,12 +82,13 @@ def validate(
 ) -> Validation:
     """Score forecasts for a T1 `problem` against a Kernel Tuner cache, a T4 file or a CSV.
 
-    `core_mhz` is the clock of the rows that record none. `where` holds `COLUMN=VALUE` conditions.
+    `core_mhz` is the clock of the rows that record none; the power limit lowers neither.
+    `where` holds `COLUMN=VALUE` conditions.
     `jobs` defaults to all cores. `progress` is told the rows done and the rows in all.
     A row that cannot be forecast is counted as failed; if every row fails, that is an error.
     """
     check_model(model)
-    card = adjusted(load_gpu(gpu), core_mhz)
+    card = held_at(load_gpu(gpu), core_mhz)
     timing_of(card)
     if not isinstance(problem, Problem):
         problem = read_problem(problem)
@@ -133,10 +134,11 @@ def _forecast_group(
     except Exception as error:
         return [ValidatedRow(row, failure=_reason(error)) for row in rows]
     validated = []
+    traced = functools.cache(lambda launch: prepare(binary, launch, gpu))
     for row in rows:
         try:
-            launch, card = problem.launch(row.config), adjusted(gpu, row.core_mhz)
-            validated.append(ValidatedRow(row, forecast_launch(binary, launch, card, model)))
+            setting = replace(traced(problem.launch(row.config)), gpu=held_at(gpu, row.core_mhz))
+            validated.append(ValidatedRow(row, forecast_setting(setting, model)))
         except Exception as error:
             validated.append(ValidatedRow(row, failure=_reason(error)))
     return validated

@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 from kernelcast.gpus import Gpu, Occupancy
 from kernelcast.gpus.schema import LABELS, Value, values_of
+from kernelcast.power import power_basis
 from kernelcast.views.documents import Document
 from kernelcast.views.layout import counted, figures, paragraph, percent, size, table
 
@@ -59,6 +60,14 @@ def validation_note(gpu: Gpu) -> str:
     if gpu.validated:
         return "This card is validated: its forecasts have been scored against measured kernels."
     return "This card is not validated: no measured kernels have been used to score its forecasts."
+
+
+def power_note(gpu: Gpu) -> str:
+    return {
+        "fitted": "Its power figures are fitted on measurements of this model.",
+        "scaled": "Its power figures are scaled from another card's.",
+        None: "Its GPU file has no power figures.",
+    }[power_basis(gpu)]
 
 
 def occupancy_document(occupancy: Occupancy, gpu: Gpu) -> Document:

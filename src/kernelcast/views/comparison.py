@@ -6,10 +6,10 @@ from kernelcast.pipeline.comparing import ComparedCard, Comparison
 from kernelcast.pipeline.throughput import throughput
 from kernelcast.views.documents import Document
 from kernelcast.views.forecast import forecast_document
-from kernelcast.views.layout import duration, figures, paragraph, table
+from kernelcast.views.layout import duration, energy, figures, paragraph, table
 
 _COST = "Per million"
-_HEADINGS = ("GPU", "Time", "80% range", "Limiter", "Speed", _COST, "Validated")
+_HEADINGS = ("GPU", "Time", "80% range", "Energy", "Limiter", "Speed", _COST, "Validated")
 _MOST_REASON_CHARACTERS = 240
 
 
@@ -18,6 +18,7 @@ def comparison_document(comparison: Comparison) -> Document:
     return {
         "fastest": comparison.fastest.gpu.id,
         "cheapest": cheapest.gpu.id if cheapest else None,
+        "least_energy": comparison.least_energy.gpu.id if comparison.least_energy else None,
         "forecasts": [_entry(card) for card in comparison.cards],
     }
 
@@ -27,13 +28,15 @@ def comparison_text(comparison: Comparison) -> list[str]:
     best = fastest.forecast
     assert best is not None
     answer = f"Fastest: {fastest.gpu.id}, at {duration(best.time_s)}"
+    least = comparison.least_energy
+    frugal = f". Least energy: {least.gpu.id}" if least else ""
     legend = "Speed is relative to the fastest card."
     if cheapest:
         answer += f". Cheapest: {cheapest.gpu.id}, at {_cost(cheapest)} per million launches"
         legend += " Costs are for launches back to back, in the currency of --price."
     lines = [
         *paragraph(answer),
-        *paragraph(f"{best.kernel}, {best.cache} L2"),
+        *paragraph(f"{best.kernel}, {best.cache} L2{frugal}"),
         "",
         *_table(comparison),
     ]
@@ -49,7 +52,7 @@ def comparison_text(comparison: Comparison) -> list[str]:
 
 def _entry(card: ComparedCard) -> Document:
     gpu, forecast = card.gpu, card.forecast
-    unknown = dict.fromkeys(("time_s", "time_range_s", "limiter"))
+    unknown = dict.fromkeys(("time_s", "time_range_s", "limiter", "power_w", "energy_j"))
     return {
         "gpu": gpu.id,
         **(forecast_document(forecast, throughput(forecast, gpu), gpu) if forecast else unknown),
@@ -75,6 +78,7 @@ def _table(comparison: Comparison) -> list[str]:
                     name,
                     duration(forecast.time_s),
                     " to ".join(map(duration, forecast.time_range_s)),
+                    energy(forecast.energy_j),
                     forecast.limiter,
                     f"{card.relative_speed:.2f}",
                     _cost(card),
@@ -85,7 +89,7 @@ def _table(comparison: Comparison) -> list[str]:
             failures += paragraph(
                 f"cannot run it: {brief_reason(card.reason or '', 'card')}", f"{name}  "
             )
-    numbers = {1, 4, 5}
+    numbers = {1, 3, 5, 6}
     if comparison.cheapest is None:
         cost = _HEADINGS.index(_COST)
         rows = [row[:cost] + row[cost + 1 :] for row in rows]

@@ -10,9 +10,9 @@ from kernelcast.gpus import Gpu
 from kernelcast.launch import Dim3
 from kernelcast.pipeline.throughput import Throughput
 from kernelcast.trace.bounds import STRAY
-from kernelcast.views.cards import occupancy_phrase, validation_note
+from kernelcast.views.cards import occupancy_phrase, power_note, validation_note
 from kernelcast.views.documents import Document
-from kernelcast.views.layout import duration, figures, paragraph, percent, size, table
+from kernelcast.views.layout import duration, energy, figures, paragraph, percent, size, table
 from kernelcast.views.sequence import sequence_document, sequence_lines
 
 _Name = TypeVar("_Name", bound=str)
@@ -56,9 +56,11 @@ def forecast_text(forecast: Forecast, rates: Throughput, gpu: Gpu) -> list[str]:
     lines += (line for text in _strays(forecast) for line in paragraph(text, "Warning: "))
     if isinstance(forecast, SequenceForecast) and len(forecast.order) > 1:
         lines += sequence_lines(forecast, gpu)
+        if facts := list(_power_facts(forecast, gpu)):
+            lines += ["", *table(facts)]
     else:
         lines += paragraph(f"{forecast.kernel} on {gpu.name} at {forecast.core_mhz:.0f} MHz")
-        lines += ["", *table(list(_facts(forecast, rates, gpu)))]
+        lines += ["", *table([*_power_facts(forecast, gpu), *_facts(forecast, rates, gpu)])]
     if hotspots := [h for h in forecast.hotspots if h.share >= _LEAST_SHARE][:_MOST_SHARES]:
         rows = [(percent(spot.share), _place(spot), _words(spot.reason)) for spot in hotspots]
         lines += ["", "Where warps wait", *table(rows, right=(0,), indent="  ")]
@@ -67,7 +69,7 @@ def forecast_text(forecast: Forecast, rates: Throughput, gpu: Gpu) -> list[str]:
         lines += (line for text in forecast.assumptions for line in paragraph(text, "  - "))
     compiler = f", compiled by {forecast.compiler}" if forecast.compiler else ""
     basis = f"These figures are forecasts, not measurements (model {forecast.model}{compiler})."
-    return [*lines, "", *paragraph(basis), *paragraph(validation_note(gpu))]
+    return [*lines, "", *paragraph(basis), *paragraph(validation_note(gpu)), power_note(gpu)]
 
 
 def stray_warnings(forecasts: Iterable[Forecast | None]) -> list[str]:
@@ -78,6 +80,21 @@ def stray_warnings(forecasts: Iterable[Forecast | None]) -> list[str]:
 
 def _strays(forecast: Forecast) -> list[str]:
     return [text for text in forecast.assumptions if STRAY in text]
+
+
+def _power_facts(forecast: Forecast, gpu: Gpu) -> Iterator[tuple[str, str]]:
+    if forecast.power_w is None or not (joules := forecast.energy_j):
+        return
+    text = f"{figures(forecast.power_w)} W"
+    if forecast.power_capped:
+        text += (
+            f"; the {forecast.power_limit_w:g} W limit lowers the clock from {gpu.core_mhz:g} MHz"
+        )
+    elif forecast.power_limit_w:
+        text += f" of the {forecast.power_limit_w:g} W limit"
+    yield "Power", text
+    shares = {name: each / joules for name, each in forecast.energy_by_component_j.items()}
+    yield "Energy", f"{energy(joules)}: {_largest(shares)}"
 
 
 def _facts(forecast: Forecast, rates: Throughput, gpu: Gpu) -> Iterator[tuple[str, str]]:

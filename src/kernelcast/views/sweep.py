@@ -9,7 +9,7 @@ from kernelcast.views.cards import validation_note
 from kernelcast.views.comparison import brief_reason
 from kernelcast.views.documents import Document
 from kernelcast.views.forecast import forecast_document
-from kernelcast.views.layout import duration, figures, paragraph, table
+from kernelcast.views.layout import duration, energy, figures, paragraph, table
 
 
 def sweep_document(sweep: Sweep) -> Document:
@@ -35,7 +35,7 @@ def sweep_text(sweep: Sweep) -> list[str]:
 
 def _entry(point: SweepPoint) -> Document:
     gpu, forecast = point.gpu, point.forecast
-    unknown = dict.fromkeys(("time_s", "time_range_s", "limiter"))
+    unknown = dict.fromkeys(("time_s", "time_range_s", "limiter", "power_w", "energy_j"))
     return {
         "value": point.value,
         "gpu": gpu.id,
@@ -60,7 +60,7 @@ def _table(name: str, curve: Sequence[SweepPoint], anchored: bool) -> list[str]:
     times = ("Anchored", "Raw") if anchored else ("Time",)
     ranges = "Raw 80% range" if anchored else "80% range"
     width = max(len(name), *(len(str(point.value)) for point in curve))
-    rows = [[name.rjust(width), *times, ranges, "DRAM GB/s", "TFLOP/s", "Limiter"]]
+    rows = [[name.rjust(width), *times, ranges, "Energy", "DRAM GB/s", "TFLOP/s", "Limiter"]]
     for point in curve:
         if forecast := point.forecast:
             rates = throughput(forecast, point.gpu)
@@ -69,6 +69,7 @@ def _table(name: str, curve: Sequence[SweepPoint], anchored: bool) -> list[str]:
                     str(point.value).rjust(width),
                     *(duration(each.time_s) for each in (point.anchored, forecast) if each),
                     " to ".join(map(duration, forecast.time_range_s)),
+                    energy(forecast.energy_j),
                     _scaled(rates.dram_bytes_per_s, 1e9),
                     _scaled(rates.flops_per_s, 1e12),
                     forecast.limiter,

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelcast.bench.inference import bases, chases
+from kernelcast.bench.inference.energies import with_power
 from kernelcast.bench.inference.geometry import CacheGeometry
 from kernelcast.bench.inference.levels import Hierarchy, find_levels
 from kernelcast.bench.inference.memories import memory_figures
@@ -88,6 +89,8 @@ def calibrate(results: Results | str | Path) -> Calibration:
         if grouped:
             timing += warp_mma_figures(readings, gpu)
         gpu, figures = _with_figures(gpu, timing, readings), figures + timing
+    gpu, energies = with_power(gpu, readings, _device(header))
+    figures += energies
     idle = next((point.power_w for point in readings.points("idle")), None)
     return Calibration(
         gpu=gpu,
