@@ -61,8 +61,8 @@ def voltage(power: Power, core_mhz: ArrayLike) -> NDArray[np.float64]:
     clocks, volts = power.voltage_mhz, power.voltage
     slope = (volts[-1] - volts[-2]) / (clocks[-1] - clocks[-2]) if len(clocks) > 1 else 0.0
     mhz = np.asarray(core_mhz, float)
-    found: NDArray[np.float64] = np.interp(mhz, clocks, volts)
-    return found + max(slope, 0.0) * np.maximum(mhz - clocks[-1], 0)
+    found = np.interp(mhz, clocks, volts)
+    return np.asarray(found + max(slope, 0.0) * np.maximum(mhz - clocks[-1], 0), np.float64)
 
 
 def conditions(runs: list[tuple[Activity, Gpu]]) -> NDArray[np.float64]:
