@@ -79,6 +79,8 @@ class Forecast:
     power_limit_w: float | None = None
     power_capped: bool = False
     """Whether the limit lowered the clock to `core_mhz`."""
+    spill_bytes: int | None = None
+    """Spill stores per thread, as `inspect` gives them; None where the cubin does not tell."""
 
 
 @dataclass(frozen=True)

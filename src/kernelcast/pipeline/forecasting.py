@@ -1,5 +1,6 @@
 """From a compiled kernel, a launch and a card to a forecast."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -91,6 +92,7 @@ def timed(setting: Setting, model: str, estimate: Estimate) -> Timed:
         cycles=cycles,
         limiter=estimate.limiter or verdict.limiter(utilisation, stalls),
         registers=binary.registers,
+        spill_bytes=_spill_bytes(binary.cubin, binary.symbol) if binary.stack_bytes else 0,
         shared_bytes=binary.shared_bytes + launch.shared_bytes,
         occupancy=setting.occupancy,
         counts=count(traced, estimate.movement),
@@ -102,6 +104,13 @@ def timed(setting: Setting, model: str, estimate: Estimate) -> Timed:
         else verdict.hotspots(traced.kernel, estimate.stalls),
     )
     return Timed(forecast, _activity(setting, forecast, bounds["tensor"]), gpu)
+
+
+@functools.lru_cache(maxsize=4)
+def _spill_bytes(cubin: bytes, symbol: str) -> int | None:
+    from kernelcast.toolchain.cubin import Cubin
+
+    return Cubin(cubin, symbol).spill_bytes(symbol) if cubin else None
 
 
 def _activity(setting: Setting, forecast: Forecast, tensor_cycles: float) -> Activity:

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from pathlib import PurePath
 from typing import TypeVar
 
+from kernelcast import __version__
 from kernelcast.forecast import Forecast, Hotspot, Limiter, SequenceForecast
 from kernelcast.gpus import Gpu
 from kernelcast.launch import Dim3
@@ -44,7 +45,12 @@ def forecast_document(forecast: Forecast, rates: Throughput, gpu: Gpu) -> Docume
     own = (
         sequence_document(forecast) if isinstance(forecast, SequenceForecast) else asdict(forecast)
     )
-    return {**own, "throughput": asdict(rates), "gpu_validated": gpu.validated}
+    return {
+        **own,
+        "throughput": asdict(rates),
+        "gpu_validated": gpu.validated,
+        "kernelcast_version": __version__,
+    }
 
 
 def forecast_text(forecast: Forecast, rates: Throughput, gpu: Gpu) -> list[str]:

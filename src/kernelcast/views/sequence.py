@@ -7,7 +7,7 @@ from kernelcast.gpus import Gpu
 from kernelcast.views.documents import Document
 from kernelcast.views.layout import counted, duration, paragraph, percent, table
 
-_OF_ONE_LAUNCH = ("grid", "block", "registers", "shared_bytes", "occupancy")
+_OF_ONE_LAUNCH = ("grid", "block", "registers", "spill_bytes", "shared_bytes", "occupancy")
 _MOST_ROWS = 40
 
 
