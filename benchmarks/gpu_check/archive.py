@@ -21,7 +21,7 @@ from kernelcast.storage import write_whole
 from kernelcast.toolchain import KernelBinary
 
 FORMAT_VERSION = 1
-_MANIFEST, _LAUNCHES = "manifest.json", "launches.jsonl"
+_MANIFEST, _LAUNCHES, _CASE_STUDY = "manifest.json", "launches.jsonl", "case-study.jsonl"
 _T = TypeVar("_T")
 
 Status = Literal["done", "failed", "unfinished"]
@@ -97,10 +97,35 @@ class Row:
     error: str | None = None
 
 
+@dataclass(frozen=True)
+class StepTime:
+    step: str
+    time_s: float
+    agrees: bool | None = None
+    """With the library's result; None without a library."""
+    difference: float | None = None
+    """The largest, as a share of the largest value. None also where the result is not finite."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The steps of the case study and the vendor's library, on one shape."""
+
+    shape: str
+    steps: tuple[StepTime, ...] = ()
+    library: str | None = None
+    library_s: float | None = None
+    skipped: str | None = None
+    """Why the library was not run."""
+    busy: bool | None = None
+    error: str | None = None
+
+
 class Archive:
     def __init__(self, path: Path, manifest: Manifest) -> None:
         self.path, self.manifest = path, manifest
         self.rows: dict[str, Row] = {}
+        self.comparisons: dict[str, Comparison] = {}
         self.files: dict[str, str] = {}
 
     @classmethod
@@ -119,12 +144,16 @@ class Archive:
         archive = cls(path, _parsed(path, Manifest, manifest))
         rows = (_parsed(path, Row, line) for line in files.pop(_LAUNCHES, "").splitlines())
         archive.rows, archive.files = {row.case: row for row in rows}, files
+        for line in files.pop(_CASE_STUDY, "").splitlines():
+            comparison = _parsed(path, Comparison, line)
+            archive.comparisons[comparison.shape] = comparison
         return archive
 
     def save(self) -> None:
         files = self.files | {
             _MANIFEST: to_json(self.manifest) + "\n",
             _LAUNCHES: "".join(to_json(row) + "\n" for row in self.rows.values()),
+            _CASE_STUDY: "".join(to_json(each) + "\n" for each in self.comparisons.values()),
         }
         content = io.BytesIO()
         with zipfile.ZipFile(content, "w") as packed:

@@ -11,9 +11,12 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from gpu_check.archive import Archive, Row, Status, StoredLaunch
+from gpu_check.case_study import SHAPES, Shape, compare
 from gpu_check.catalogue import CATALOGUE, ROOT, Case, Split, read_catalogue
+from gpu_check.libraries import import_torch
 from kernelcast.errors import KernelcastError
 from kernelcast.measure import (
     FULL,
@@ -42,6 +45,8 @@ class Job:
     open_device: Callable[[str], Device] = open_device
     kernelcast: tuple[str, ...] = (sys.executable, "-m", "kernelcast")
     tests: Path = ROOT / "tests"
+    shapes: tuple[Shape, ...] = SHAPES
+    import_torch: Callable[[], Any] = import_torch
 
 
 def gpu_tests(job: Job, path: Path) -> Status:
@@ -92,11 +97,25 @@ def examples(split: Split, job: Job, path: Path) -> Status:
     return "failed" if any(row.error for row in rows if row.split == split) else "done"
 
 
+def case_study(job: Job, path: Path) -> Status:
+    """The case study beside cuBLAS and cuDNN, on the shapes that have no comparison yet."""
+    archive, deadline = Archive.read(path), time.time() + job.budget_s
+    for shape in (each for each in job.shapes if each.name not in archive.comparisons):
+        if time.time() > deadline:
+            return "unfinished"
+        print(shape.name, file=sys.stderr, flush=True)
+        found = compare(shape, job.device, job.open_device, job.import_torch)
+        archive.comparisons[shape.name] = found
+        archive.save()
+    return "failed" if any(each.error for each in archive.comparisons.values()) else "done"
+
+
 PARTS: dict[str, Callable[[Job, Path], Status]] = {
     "tests": gpu_tests,
     **{name: functools.partial(suite, name) for name in SUITES},
     "examples-fit": functools.partial(examples, "fit"),
     "examples-held-out": functools.partial(examples, "held-out"),
+    "case-study": case_study,
 }
 
 

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import kernelcast
+from gpu_check import case_study
 from gpu_check.agreement import compare_suites
 from gpu_check.archive import FORMAT_VERSION, Archive, Manifest, PartRun, Status
 from gpu_check.catalogue import ROOT
@@ -55,6 +56,9 @@ def summary(archive: Archive) -> list[str]:
     ]
     if agreement := compare_suites(archive):
         lines += agreement.lines()
+    if archive.comparisons:
+        lines.append(f"Case study, {verb}:")
+        lines += (line for each in archive.comparisons.values() for line in case_study.lines(each))
     return lines
 
 
@@ -96,6 +100,12 @@ def _run_part(name: str, job: Job, path: Path, info: DeviceInfo) -> Status:
             archive.files.pop(f"{name}/gpu.results.jsonl", None)
     if name.startswith("examples"):
         _forget_spoilt_rows(archive, name.removeprefix("examples-"))
+    if name == "case-study" and last and last.status != "unfinished":
+        archive.comparisons = {
+            shape: each
+            for shape, each in archive.comparisons.items()
+            if not (each.error or each.skipped or each.busy)
+        }
     archive.save()
     status: Status = "unfinished"
     start_s = time.monotonic()

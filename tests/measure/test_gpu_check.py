@@ -75,6 +75,7 @@ def job(tmp_path_factory):
         open_device=stand_in.open_by_name,
         kernelcast=(sys.executable, "-c", SUITE),
         tests=folder,
+        shapes=(),
     )
 
 
@@ -133,6 +134,7 @@ def test_a_fault_costs_one_launch_and_every_part_is_recorded(path):
     assert {name: run.status for name, run in archive.manifest.parts.items()} == {
         **dict.fromkeys(("tests", "suite", "suite-again", "examples-fit"), "done"),
         "examples-held-out": "failed",
+        "case-study": "done",
     }
     assert "stencil faulted" in archive.rows["stencil warm"].error
     assert archive.rows["softmax warm"].measurement.time_s == pytest.approx(4e-4)
