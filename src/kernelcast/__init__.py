@@ -12,8 +12,10 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from kernelcast.advice.analysis import AnalysedKernel, KernelGroup, ProfileAnalysis
+    from kernelcast.advice.diffing import Difference, diff
     from kernelcast.advice.guidance import ProfileFinding
     from kernelcast.advice.profiling import analyse_profile
+    from kernelcast.advice.what_if import WhatIf, what_if
     from kernelcast.bench.inference.calibration import Calibration, calibrate
     from kernelcast.bench.inference.levels import Hierarchy, Level
     from kernelcast.bench.inference.workflow import calibrate_device, infer_levels
@@ -62,6 +64,7 @@ __all__ = [
     "CompileError",
     "Counts",
     "DeviceError",
+    "Difference",
     "Forecast",
     "Gpu",
     "Hierarchy",
@@ -94,12 +97,14 @@ __all__ = [
     "TraceError",
     "ValidatedRow",
     "Validation",
+    "WhatIf",
     "__version__",
     "analyse_profile",
     "anchored",
     "calibrate",
     "calibrate_device",
     "compare",
+    "diff",
     "infer_levels",
     "inspect",
     "load_gpu",
@@ -112,13 +117,16 @@ __all__ = [
     "sweep_settings",
     "throughput",
     "validate",
+    "what_if",
 ]
 
 # No name here may be that of a submodule (`gpus`, `trace`): importing the module would replace it.
 _HOMES = {
     "advice.analysis": ("AnalysedKernel", "KernelGroup", "ProfileAnalysis"),
+    "advice.diffing": ("Difference", "diff"),
     "advice.guidance": ("ProfileFinding",),
     "advice.profiling": ("analyse_profile",),
+    "advice.what_if": ("WhatIf", "what_if"),
     "bench.inference.calibration": ("Calibration", "calibrate"),
     "bench.inference.levels": ("Hierarchy", "Level"),
     "bench.inference.workflow": ("calibrate_device", "infer_levels"),

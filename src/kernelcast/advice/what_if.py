@@ -1,11 +1,24 @@
 """What a launch would take with other blocks, fewer registers or another occupancy."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 
-from kernelcast.gpus import occupancy
-from kernelcast.pipeline.forecasting import forecast_setting
+from kernelcast.advice import alternatives
+from kernelcast.advice.alternatives import Alternative
+from kernelcast.advice.parallelism import ParallelismPoint, parallelism_curves
+from kernelcast.errors import KernelcastError
+from kernelcast.forecast import Forecast
+from kernelcast.gpus import Gpu, load_gpu, occupancy
+from kernelcast.pipeline.forecasting import forecast_setting, prepare
+from kernelcast.pipeline.notation import GivenArgument, Shape
+from kernelcast.pipeline.predicting import BuildAndLaunch, build_options, resolve
+from kernelcast.pipeline.triton_launches import TritonRequest, Variant, config_text
+from kernelcast.pipeline.triton_ranking import rank_variants
+from kernelcast.sass.costs import timing_of
 from kernelcast.timing.setting import Setting
 
 _MOST_POINTS = 7
@@ -17,6 +30,88 @@ class OccupancyPoint:
     blocks_per_sm: int
     time_s: float
     current: bool
+
+
+@dataclass(frozen=True)
+class WhatIf:
+    forecast: Forecast
+    """Of the launch as given."""
+    gpu: Gpu
+    varied: str | None
+    """The name whose values `block_sizes` holds, if the user chose one."""
+    block_sizes: tuple[Alternative, ...]
+    register_caps: tuple[Alternative, ...]
+    occupancy: tuple[OccupancyPoint, ...]
+    parallelism: tuple[ParallelismPoint, ...]
+    """By the latency-hiding model, where the others are simulated."""
+    notes: tuple[str, ...]
+
+
+def what_if(
+    file: str | Path,
+    gpu: str | Path | Gpu,
+    grid: Shape | None = None,
+    block: Shape | None = None,
+    args: Iterable[GivenArgument] = (),
+    *,
+    vary: tuple[str, Sequence[float]] | None = None,
+    **options: Unpack[BuildAndLaunch],
+) -> WhatIf:
+    """Forecast one launch with other block sizes, register caps and occupancies.
+
+    The launch is given as to `predict`. Where the kernel's tile follows its block, `vary` takes
+    the place of the block sizes: a name among `defines` or `variables`, and its values.
+    """
+    card = load_gpu(gpu)
+    timing_of(card)
+    args = args if isinstance(args, str) else list(args)
+    defines, variables = options.get("defines") or {}, options.get("variables") or {}
+    if vary and vary[0] not in {**defines, **variables}:
+        raise KernelcastError(
+            f"--vary needs the present value of {vary[0]}; give it with -D or --set, "
+            "and use the name in --block and --grid"
+        )
+
+    def built(changed: BuildAndLaunch) -> Variant:
+        variant = resolve(file, card, grid, block, args, {**options, **changed})
+        assert isinstance(variant, Variant)
+        return variant
+
+    def capped(cap: int) -> Variant:
+        return built({"flags": alternatives.with_cap(build_options(options).flags, cap)})
+
+    def valued(name: str, value: float) -> Variant:
+        if name in defines:
+            return built({"defines": {**defines, name: value}})
+        return built({"variables": {**variables, name: value}})
+
+    given = resolve(file, card, grid, block, args, options)
+    if isinstance(given, TritonRequest):
+        if vary:
+            raise KernelcastError("--vary is for CUDA kernels; use 'predict --sweep' for Triton")
+        return _of_triton(given, card)
+    if not isinstance(given, Variant):
+        raise KernelcastError(
+            f"what-if takes one launch, and {file} is a launch file; "
+            "name the kernel's own file, with --grid, --block and --arg"
+        )
+    setting = prepare(given.binary, given.launch, card)
+    found = _of_occupancy(setting)
+    if vary:
+        name, values = vary
+        sizes = alternatives.named_values(
+            setting, found.forecast, values, lambda v: valued(name, v)
+        )
+    else:
+        sizes = alternatives.block_sizes(setting, found.forecast)
+    caps, note = alternatives.register_caps(setting, found.forecast, capped)
+    return replace(
+        found,
+        varied=vary[0] if vary else None,
+        block_sizes=tuple(sizes),
+        register_caps=tuple(caps),
+        notes=(note,) if note else (),
+    )
 
 
 def occupancy_curve(setting: Setting) -> tuple[OccupancyPoint, ...]:
@@ -39,3 +134,21 @@ def occupancy_curve(setting: Setting) -> tuple[OccupancyPoint, ...]:
             OccupancyPoint(warps, blocks, forecast_setting(at, "sim").time_s, blocks == now)
         )
     return tuple(points)
+
+
+def _of_occupancy(setting: Setting) -> WhatIf:
+    curve = occupancy_curve(setting)
+    parallelism = parallelism_curves(setting, [point.blocks_per_sm for point in curve])
+    return WhatIf(
+        forecast_setting(setting, "sim"), setting.gpu, None, (), (), curve, parallelism, ()
+    )
+
+
+def _of_triton(request: TritonRequest, card: Gpu) -> WhatIf:
+    config = rank_variants(request, card, "sim").ranked[0].config
+    variants = request.variants(card.arch, card.sms)
+    best = next(each for each in variants if isinstance(each, Variant) and each.config == config)
+    notes = ["Triton chooses the block and the registers; autotune over num_warps and maxnreg"]
+    if config:
+        notes.append(f"the autotune config is {config_text(config)}")
+    return replace(_of_occupancy(prepare(best.binary, best.launch, card)), notes=tuple(notes))

@@ -15,8 +15,11 @@ from kernelcast.views.layout import WIDTH
 
 _COMMANDS = (
     "predict",
+    "what-if",
+    "diff",
     "profile",
     "inspect",
+    "annotate",
     "capture",
     "occupancy",
     "gpus",
@@ -59,7 +62,8 @@ def _app(commands: Sequence[str]) -> typer.Typer:
     )
     app.callback()(_kernelcast)
     for name in commands:
-        command = getattr(importlib.import_module(f"kernelcast.cli.{name}"), name)
+        module = name.replace("-", "_")
+        command = getattr(importlib.import_module(f"kernelcast.cli.{module}"), module)
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:

@@ -4,7 +4,6 @@ A forecast's error has a part that all launches on the machine share, above all 
 and a part of its own. The first goes to every forecast, and the second to those like the anchor.
 """
 
-import json
 import math
 import re
 from collections.abc import Iterator, Mapping
@@ -14,7 +13,7 @@ from pathlib import Path
 from kernelcast.errors import KernelcastError
 from kernelcast.forecast import Forecast
 from kernelcast.gpus import Gpu, shipped_gpus
-from kernelcast.toolchain.source import decode
+from kernelcast.pipeline.saved import opened
 
 _NOISE = 0.04
 _MOST_SHARED = 0.12
@@ -94,11 +93,7 @@ def parse_anchor(text: str) -> tuple[Path, float]:
 
 def read_anchor(saved: str | Path, measured_s: float) -> Anchor:
     """`saved` holds what `predict --json` printed for the launch that took `measured_s`."""
-    advice = "save one with 'kernelcast predict ... --json > saved.json', for one card"
-    try:
-        facts = json.loads(decode(Path(saved).read_bytes()))
-        if facts["schema_version"] != 1:
-            raise KernelcastError(f"{saved} is of another version of kernelcast; {advice}")
+    with opened(saved) as facts:
         return Anchor(
             kernel=str(facts["kernel"]),
             gpu=str(facts["gpu"]),
@@ -111,17 +106,6 @@ def read_anchor(saved: str | Path, measured_s: float) -> Anchor:
             forecast_s=_positive(facts["time_s"]),
             measured_s=measured_s,
         )
-    except OSError as error:
-        raise KernelcastError(f"cannot read {saved}: {error.strerror}; {advice}") from error
-    except (
-        ValueError,
-        TypeError,
-        KeyError,
-        AttributeError,
-        OverflowError,
-        RecursionError,
-    ) as error:
-        raise KernelcastError(f"{saved} is not a saved forecast; {advice}") from error
 
 
 def anchored(forecast: Forecast, gpu: Gpu, anchor: Anchor) -> Anchored:

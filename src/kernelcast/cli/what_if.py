@@ -1,0 +1,56 @@
+"""`kernelcast what-if`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import kernelcast
+from kernelcast.cli import options, relating
+from kernelcast.cli.launching import CardWords, LaunchWords, grouped
+from kernelcast.cli.output import show, write
+from kernelcast.errors import KernelcastError
+
+
+@grouped
+def what_if(
+    file: options.File,
+    gpu: options.GpuName,
+    launch: LaunchWords,
+    setting: CardWords,
+    vary: Annotated[
+        str | None,
+        Option(
+            "--vary",
+            metavar="NAME=VALUES",
+            help="In place of block sizes, try these values of a -D or --set name, "
+            "as in TILE=8,16,32.",
+        ),
+    ] = None,
+    plot: Annotated[
+        Path | None, Option("--plot", metavar="FILE", help="Draw it as a PNG, SVG or PDF.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Forecast a launch with other block sizes, register caps, occupancies and work per thread."""
+    from kernelcast.pipeline.sweeping import parse_sweep
+    from kernelcast.views.forecast import stray_warnings
+    from kernelcast.views.what_if import what_if_document, what_if_text
+
+    relating.check_plot(plot, True, (file, Path(gpu)))
+    try:
+        values = None if vary is None else parse_sweep(vary)
+    except KernelcastError as error:
+        raise KernelcastError(str(error).replace("--sweep", "--vary")) from error
+    card = setting.card(gpu, launch)
+    found = kernelcast.what_if(file, card, *launch.shape, vary=values, **launch.keywords)
+    if plot:
+        from kernelcast.storage import write_whole
+        from kernelcast.views.plots import image_format
+        from kernelcast.views.what_if_plot import what_if_plot
+
+        write_whole(plot, what_if_plot(found, image_format(plot)))
+    show(as_json, what_if_document(found), what_if_text(found))
+    for line in stray_warnings([found.forecast]):
+        write(line, sys.stderr)
