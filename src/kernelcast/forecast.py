@@ -79,6 +79,12 @@ class Forecast:
     power_limit_w: float | None = None
     power_capped: bool = False
     """Whether the limit lowered the clock to `core_mhz`."""
+
+    def _repr_html_(self) -> str:
+        from kernelcast.views.report.notebook import forecast_html
+
+        return forecast_html(self)
+
     spill_bytes: int | None = None
     """Spill stores per thread, as `inspect` gives them; None where the cubin does not tell."""
 

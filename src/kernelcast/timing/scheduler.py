@@ -159,10 +159,17 @@ def _account(state: State, number: int, now: float) -> None:
     stalls[Stall.ISSUE.value] += 1
     stalls[Stall.DEPENDENCY.value] += warp.own_ready - warp.issued - 1
     stalls[warp.reason] += ready - warp.own_ready
-    stalls[Stall.LOAD_STORE_QUEUE.value if unit == Unit.LSU else Stall.UNIT_BUSY.value] += (
-        accepted - ready
-    )
+    unit_reason = Stall.LOAD_STORE_QUEUE.value if unit == Unit.LSU else Stall.UNIT_BUSY.value
+    stalls[unit_reason] += accepted - ready
     stalls[Stall.NOT_SELECTED.value] += now - accepted
+    sm = state.sm[0]
+    if sm.logged < state.log.size and number & 3 == 0:
+        entry = state.log[sm.logged]
+        entry.warp, entry.pc = number, warp.pc
+        entry.reason, entry.unit_reason = warp.reason, unit_reason
+        entry.previous, entry.own_ready, entry.ready = warp.issued, warp.own_ready, ready
+        entry.accepted, entry.issued = accepted, now
+        sm.logged += 1
 
 
 @helper

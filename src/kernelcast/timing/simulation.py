@@ -61,6 +61,17 @@ def simulate(setting: Setting, placement: Placement, traffic: Traffic) -> Estima
     return Estimate(max(float(cycles), floor), movement, whole.stalls * plan.multiple)
 
 
+def issue_log(setting: Setting, placement: Placement, traffic: Traffic, most: int) -> Array:
+    """The first `most` issues of one scheduler, as `ISSUE` records. Loops run as traced."""
+    plan = schedule(setting)
+    work = _work(setting, placement, traffic, plan)
+    work = work._replace(signals=_signals(setting, work))
+    state = _initial_state(setting, traffic, plan, work.signals.shape[1])
+    state = state._replace(log=np.zeros(most, records.ISSUE))
+    simulate_sm(work, state)
+    return state.log[: state.sm[0]["logged"]]
+
+
 def _unfolded(setting: Setting, placement: Placement, traffic: Traffic, plan: Schedule) -> _Run:
     """The scheduled blocks, with their skipped iterations."""
     work = _work(setting, placement, traffic, plan)
@@ -220,4 +231,5 @@ def _initial_state(setting: Setting, traffic: Traffic, plan: Schedule, phases: i
         stalls=np.zeros((size, len(Stall))),
         moved=np.zeros(len(Moved)),
         launches=np.zeros((plan.sequence.size, 2)),
+        log=np.zeros(0, records.ISSUE),
     )

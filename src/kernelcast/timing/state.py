@@ -112,7 +112,7 @@ SM = _record(
     "tensor_free lsu_free tags_free fp64_free "
     "port_free l2_free:2 dram_free dram_load dram_seen launch_free end",
     i8="warps_per_block instruction_lines shared_fp64 launched issued random l1_clock "
-    "instruction_clock constant_clock",
+    "instruction_clock constant_clock logged",
 )
 """First the card's parameters, in cycles (`l2_sector` is the time to read and to write a sector at
 this SM's share), then the state of what the schedulers have in common."""
@@ -121,6 +121,9 @@ LINE = _record(i8="tag used", f8="ready", i4="sectors")
 PHASE = _record(i8="missing", f8="done")
 FETCHED = _record(i8="tag owner sectors")
 FRONT = _record(i8="stamp", f8="ready")
+ISSUE = _record(f8="previous own_ready ready accepted issued", i8="warp pc reason unit_reason")
+"""The cycles from a warp's previous issue to this one. It waited for `reason` until `ready`, and
+for `unit_reason` until `accepted`."""
 
 
 class Moved(enum.IntEnum):
@@ -169,3 +172,5 @@ class State(NamedTuple):
     moved: Array
     launches: Array
     """For each block, the cycle at which it was launched and the instructions issued by then."""
+    log: Array
+    """Takes the first scheduler's issues until it is full. A forecast gives it no room."""

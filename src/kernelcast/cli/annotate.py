@@ -1,0 +1,43 @@
+"""`kernelcast annotate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from kernelcast.cli import options
+from kernelcast.cli.launching import LaunchWords, grouped
+from kernelcast.cli.output import show
+
+File = Annotated[
+    Path,
+    Argument(
+        metavar="FILE",
+        help="CUDA source, PTX, a cubin, a program, a library, FILE.py::KERNEL, or a listing saved "
+        "from nvdisasm or cuobjdump -sass.",
+    ),
+]
+GpuName = Annotated[
+    str | None,
+    Option("--gpu", metavar="GPU", help="The card; by default an A100 or one that suits the file."),
+]
+Whole = Annotated[bool, Option("--all", help="Show every instruction, in lines of any length.")]
+
+
+@grouped
+def annotate(
+    file: File,
+    launch: LaunchWords,
+    gpu: GpuName = None,
+    whole: Whole = False,
+    as_json: options.Json = False,
+) -> None:
+    """Show source lines with their SASS, and what each instruction costs.
+
+    With --grid the launch is simulated. Without it, the figures are for one loop iteration.
+    """
+    from kernelcast.advice import annotating
+    from kernelcast.views.listing import listing_document, listing_text
+
+    annotation = annotating.annotate(file, gpu, *launch.shape, **launch.keywords)
+    show(as_json, listing_document(annotation), listing_text(annotation, whole))
