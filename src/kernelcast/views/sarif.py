@@ -26,7 +26,9 @@ def difference_sarif(difference: Difference, root: Path, fallback: Path) -> str:
     new, rules, results = difference.new, {}, []
 
     def add(rule: str, title: str, level: str, text: str, near: Iterable[Remark]) -> None:
-        described = dict.fromkeys(("shortDescription", "fullDescription", "help"), {"text": title})
+        described = {
+            key: {"text": title} for key in ("shortDescription", "fullDescription", "help")
+        }
         rules[rule] = {"id": rule, **described}
         places = [_location(near, root, fallback)]
         results.append(

@@ -1,5 +1,6 @@
 """The answers of `what-if`: the best change first, then a table for each question."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict
 
@@ -64,6 +65,8 @@ def what_if_text(found: WhatIf) -> list[str]:
 
 
 def conclusion(found: WhatIf) -> str:
+    if math.prod(found.forecast.grid) <= found.gpu.sms:
+        return "The grid gives an SM one block at most, so all its work is already in flight."
     plain = leanest([each for each in found.parallelism if each.work_per_thread == 1])
     best = leanest(found.parallelism)
     work = f"{best.work_per_thread}x the work per thread at {counted(best.warps_per_sm, 'warp')}"
@@ -71,11 +74,11 @@ def conclusion(found: WhatIf) -> str:
     if best.time_s * ALIKE < plain.time_s:
         return (
             f"Independent work beats more warps: {work} takes "
-            f"{percent(1 - best.time_s / plain.time_s)} less time than warps alone can reach, {room}."
+            f"{percent(1 - best.time_s / plain.time_s)} less time than warps alone "
+            f"can reach, {room}."
         )
-    enough = (
-        f"Neither more work per thread nor more than {counted(plain.warps_per_sm, 'warp')} helps"
-    )
+    warps = counted(plain.warps_per_sm, "warp")
+    enough = f"In this model, neither more work per thread nor more than {warps} helps"
     if best.warps_per_sm < plain.warps_per_sm:
         return f"{enough}. But work can replace warps: {work} is as fast, {room}."
     return f"{enough}."

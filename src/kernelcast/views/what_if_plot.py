@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from kernelcast.advice.alternatives import Alternative
 from kernelcast.advice.parallelism import WORK_FACTORS
 from kernelcast.advice.what_if import WhatIf
 
@@ -14,19 +15,8 @@ from kernelcast.advice.what_if import WhatIf
 def what_if_plot(found: WhatIf, file_format: str) -> bytes:
     figure = Figure(figsize=(9.6, 7.2), layout="constrained")
     blocks, caps, warps, work = figure.subplots(2, 2).flat
-    sizes = [
-        (f"{row.value:g}", row.forecast and row.forecast.time_s, row.current)
-        for row in found.block_sizes
-    ]
+    sizes, capped = list(map(_bar, found.block_sizes)), list(map(_bar, found.register_caps))
     _bars(blocks, "Block size", found.varied or "Threads per block", sizes)
-    capped = [
-        (
-            "as given" if row.value is None else f"{row.value:g}",
-            row.forecast and row.forecast.time_s,
-            row.current,
-        )
-        for row in found.register_caps
-    ]
     _bars(caps, "Register cap, recompiled", "Registers per thread", capped)
     held = [(str(point.warps_per_sm), point.time_s, point.current) for point in found.occupancy]
     _bars(warps, "Occupancy, with the same code", "Warps per SM", held)
@@ -45,6 +35,11 @@ def what_if_plot(found: WhatIf, file_format: str) -> bytes:
     image = io.BytesIO()
     figure.savefig(image, format=file_format, dpi=120)
     return image.getvalue()
+
+
+def _bar(row: Alternative) -> tuple[str, float | None, bool]:
+    label = "as given" if row.value is None else f"{row.value:g}"
+    return label, row.forecast.time_s if row.forecast else None, row.current
 
 
 def _bars(
