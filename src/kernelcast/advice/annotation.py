@@ -24,6 +24,7 @@ from kernelcast.timing.state import Stall
 from kernelcast.toolchain.source import decode, read_file
 from kernelcast.trace.values import Array
 
+_ASSUMED_ITERATIONS = 8
 _NO_LINES = (
     "The kernel has no line information, so only SASS addresses are shown. Compile it with "
     "-lineinfo, and save a listing with `nvdisasm -g -hex`."
@@ -88,7 +89,7 @@ class Annotation:
     launched: bool
     instructions: tuple[AnnotatedInstruction, ...] = field(repr=False)
     regions: tuple[Region, ...] = field(repr=False)
-    """Hottest first; with no launch, the deepest and then the longest."""
+    """Hottest first; with no launch, as if each loop ran eight times."""
     sources: Mapping[str, tuple[str, ...]] = field(repr=False)
     """The lines of each source file that could be read."""
     notes: tuple[str, ...]
@@ -176,7 +177,7 @@ def _annotation(
 ) -> Annotation:
     launched = figures.executions is not None
     regions = [_region(code, depth, body, figures) for depth, body in bodies if body]
-    regions.sort(key=lambda region: (0 if launched else -region.depth, -region.cycles))
+    regions.sort(key=lambda region: region.cycles if launched else _guess(region), reverse=True)
     critical = {index for region in regions for index in region.graph.critical.instructions}
     carried = {index for r in regions if r.carried for index in r.carried.instructions}
     live, rows = live_registers(code, flow), []
@@ -213,6 +214,12 @@ def _annotation(
         notes.append(f"Unknown opcodes are timed as integer arithmetic: {', '.join(unknown)}.")
     said = tuple(notes) if files else (_NO_LINES, *notes)
     return Annotation(name, gpu.name, launched, tuple(rows), tuple(regions), sources, said)
+
+
+def _guess(region: Region) -> float:
+    """How hot it is likely to be. Any loop comes before the code outside loops."""
+    passes: int = _ASSUMED_ITERATIONS**region.depth if region.depth else 0
+    return passes * max(region.pressure_cycles.values())
 
 
 def _region(code: Sequence[Instruction], depth: int, body: list[int], figures: _Figures) -> Region:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kernelcast.sass.instruction import Instruction
+from kernelcast.sass.opcodes import Space
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,10 @@ class Chain:
 @dataclass(frozen=True)
 class Graph:
     producers: Mapping[int, tuple[int, ...]]
-    """For each instruction, those earlier in the pass whose results it reads."""
+    """For each instruction, those earlier in the pass whose results it reads.
+
+    A barrier follows the shared-memory accesses before it, and those after it follow the barrier.
+    """
     earliest_cycle: Mapping[int, float]
     """When each could start if only its producers held it back."""
     critical: Chain
@@ -40,9 +44,18 @@ def dependence_graph(
     producers: dict[int, tuple[int, ...]] = {}
     earliest: dict[int, float] = {}
     done: dict[int, float] = {}
+    barrier: list[int] = []
+    accesses: list[int] = []
     for index in body:
         op = code[index].op
-        producers[index] = tuple(sorted({writer[r] for r in members(op.reads) if r in writer}))
+        feeders = {writer[register] for register in members(op.reads) if register in writer}
+        if op.opcode == "BAR":
+            feeders.update(accesses or barrier)
+            barrier, accesses = [index], []
+        elif op.space in (Space.SHARED, Space.GENERIC):
+            feeders.update(barrier)
+            accesses.append(index)
+        producers[index] = tuple(sorted(feeders))
         earliest[index] = max((done[producer] for producer in producers[index]), default=0.0)
         done[index] = earliest[index] + latency[index]
         writer.update(dict.fromkeys(members(op.writes), index))

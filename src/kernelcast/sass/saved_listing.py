@@ -47,7 +47,7 @@ class _Function:
 
 def is_listing(text: str) -> bool:
     """Whether it has a function's heading and an instruction, each at the start of a line."""
-    first = _INSTRUCTION.search(text)
+    first = _INSTRUCTION.search(text := _plain(text))
     return first is not None and any(map(_FUNCTION.match, text[: first.start()].split("\n")))
 
 
@@ -55,7 +55,7 @@ def read_listings(text: str, origin: str) -> list[SavedListing]:
     """One for each architecture in the text."""
     targets: dict[Target | None, dict[str, _Function]] = {}
     target, name, function, before = None, "", _Function(), ""
-    for line in text.split("\n"):
+    for line in _plain(text).split("\n"):
         if found := _INSTRUCTION.match(line):
             if name and not function.instructions:
                 targets.setdefault(target, {}).setdefault(name, function)
@@ -83,6 +83,11 @@ def read_listings(text: str, origin: str) -> list[SavedListing]:
     return listings
 
 
+def _plain(text: str) -> str:
+    """Without what a copy from a terminal or a web page adds."""
+    return re.sub(r"\x1b\[[0-9;]*[mK]", "", text).replace("\xa0", " ")
+
+
 def _listing(target: Target | None, functions: dict[str, _Function]) -> SavedListing:
     every = [each for function in functions.values() for each in function.instructions]
     # A listing that was cut short may lack the last instruction's second word.
@@ -92,7 +97,7 @@ def _listing(target: Target | None, functions: dict[str, _Function]) -> SavedLis
         lines.append(f".section .text.{name},")
         # cuobjdump jumps to addresses, where nvdisasm has labels.
         jumps = [_JUMP.match(each[2]) for each in function.instructions]
-        labels = {int(jump[2], 16): _label(jump, number) for jump in jumps if jump}
+        labels = {int(jump[2], 16): _label(jump, function, number) for jump in jumps if jump}
         for (before, address, text, *words), jump in zip(function.instructions, jumps, strict=True):
             if jump:
                 text = f"{jump[1]}`({labels[int(jump[2], 16)]})"
@@ -104,8 +109,13 @@ def _listing(target: Target | None, functions: dict[str, _Function]) -> SavedLis
     return SavedListing(target, entries or tuple(functions), encoded, "\n".join(lines))
 
 
-def _label(jump: re.Match[str], function: int) -> str:
-    return f"{'function' if 'CALL' in jump[1] else '.L'}_{function}_0x{jump[2]}"
+def _label(jump: re.Match[str], function: _Function, number: int) -> str:
+    """A CALL to code that ends the kernel, and does not return, only leaves a long loop."""
+    target = int(jump[2], 16)
+    later = (each[2].strip() for each in function.instructions if int(each[1], 16) >= target)
+    ends = (text for text in later if text.startswith(("RET", "EXIT")))
+    returns = "CALL" in jump[1] and next(ends, "RET").startswith("RET")
+    return f"{'function' if returns else '.L'}_{number}_{target:#x}"
 
 
 def _without_control(instruction: Instruction) -> Instruction:

@@ -159,17 +159,22 @@ def _account(state: State, number: int, now: float) -> None:
     stalls[Stall.ISSUE.value] += 1
     stalls[Stall.DEPENDENCY.value] += warp.own_ready - warp.issued - 1
     stalls[warp.reason] += ready - warp.own_ready
-    unit_reason = Stall.LOAD_STORE_QUEUE.value if unit == Unit.LSU else Stall.UNIT_BUSY.value
-    stalls[unit_reason] += accepted - ready
+    stalls[Stall.LOAD_STORE_QUEUE.value if unit == Unit.LSU else Stall.UNIT_BUSY.value] += (
+        accepted - ready
+    )
     stalls[Stall.NOT_SELECTED.value] += now - accepted
-    sm = state.sm[0]
-    if sm.logged < state.log.size and number & 3 == 0:
-        entry = state.log[sm.logged]
-        entry.warp, entry.pc = number, warp.pc
-        entry.reason, entry.unit_reason = warp.reason, unit_reason
-        entry.previous, entry.own_ready, entry.ready = warp.issued, warp.own_ready, ready
-        entry.accepted, entry.issued = accepted, now
-        sm.logged += 1
+
+
+@helper
+def _log(state: State, number: int, now: float) -> None:
+    """Keep the times that `_account` is about to add up."""
+    sm, warp, scheduler = state.sm[0], state.warps[number], state.schedulers[number & 3]
+    entry, unit = state.log[sm.logged], scheduler.unit[number >> 2]
+    entry.warp, entry.reason, entry.unit = number, warp.reason, unit
+    entry.previous, entry.own_ready, entry.issued = warp.issued, warp.own_ready, now
+    entry.ready = scheduler.ready[number >> 2]
+    entry.accepted = max(entry.ready, scheduler.unit_ready[unit])
+    sm.logged += 1
 
 
 @helper
@@ -341,4 +346,6 @@ def simulate_sm(work: Work, state: State) -> int:
                 scheduler.next = soonest
                 continue
         latest = now
+        if sm.logged < state.log.size and which == 0:
+            _log(state, chosen * 4, now)
         _issue(work, state, chosen * 4 + which, now)

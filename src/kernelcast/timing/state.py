@@ -121,9 +121,9 @@ LINE = _record(i8="tag used", f8="ready", i4="sectors")
 PHASE = _record(i8="missing", f8="done")
 FETCHED = _record(i8="tag owner sectors")
 FRONT = _record(i8="stamp", f8="ready")
-ISSUE = _record(f8="previous own_ready ready accepted issued", i8="warp pc reason unit_reason")
+ISSUE = _record(f8="previous own_ready ready accepted issued", i8="warp reason unit")
 """The cycles from a warp's previous issue to this one. It waited for `reason` until `ready`, and
-for `unit_reason` until `accepted`."""
+for its `unit` until `accepted`."""
 
 
 class Moved(enum.IntEnum):

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from kernelcast.sass.opcodes import Unit
 from kernelcast.timing.l2 import l2_traffic
 from kernelcast.timing.placement import place
 from kernelcast.timing.setting import Setting
@@ -23,11 +24,11 @@ def warp_timeline(setting: Setting, most_issues: int = 4000) -> tuple[Span, ...]
     log = issue_log(setting, placement, l2_traffic(setting, placement), most_issues)
     spans: list[Span] = []
     for entry in log[log["warp"].argsort(kind="stable")].tolist():
-        previous, own_ready, ready, accepted, issued, warp, _, waited, queued = entry
+        previous, own_ready, ready, accepted, issued, warp, waited, unit = entry
         for start, stop, reason in (
             (previous + 1, own_ready, Stall.DEPENDENCY),
             (own_ready, ready, Stall(waited)),
-            (ready, accepted, Stall(queued)),
+            (ready, accepted, Stall.LOAD_STORE_QUEUE if unit == Unit.LSU else Stall.UNIT_BUSY),
             (accepted, issued, Stall.NOT_SELECTED),
             (issued, issued + 1, Stall.ISSUE),
         ):

@@ -25,12 +25,13 @@ def occupancy_image(points: Sequence[OccupancyPoint]) -> str:
     axes.plot(warps, [scale * point.time_s for point in points], ".-", color="0.25")
     for point in points:
         if point.current:
-            axes.plot(point.warps_per_sm, scale * point.time_s, "o", ms=9, label="this launch")
+            here = point.warps_per_sm, scale * point.time_s
+            axes.plot(*here, "o", markersize=9)
+            axes.annotate("this launch", here, (0, 9), textcoords="offset points", ha="center")
     axes.set(xlabel="Resident warps per SM", ylabel=f"Forecast time ({unit})")
-    axes.set(xlim=(0, 1.08 * max(warps)), ylim=(0, 1.12 * scale * slowest_s))
+    axes.set(xlim=(0, 1.12 * max(warps)), ylim=(0, 1.12 * scale * slowest_s))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=(1, 2, 4, 8, 10)))
     axes.grid(color="0.9", linewidth=0.5)
-    axes.legend(loc="lower left", frameon=False)
     image = io.BytesIO()
     figure.savefig(image, format="svg")
     return _address(image.getvalue())

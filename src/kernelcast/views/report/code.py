@@ -30,9 +30,11 @@ def code_panes(annotation: Annotation) -> dict[str, Any]:
             used[row.file].add(row.line)
     source: list[tuple[int | None, str]] = []
     position: dict[tuple[str | None, int | None], int] = {}
+    names = [PureWindowsPath(file).name for file in used]
     for file, own in used.items():
         known = len(annotation.sources.get(file, ()))
-        source.append((None, file if known else f"{file} (cannot be read)"))
+        title = file if names.count(name := PureWindowsPath(file).name) > 1 else name
+        source.append((None, title if known else f"{title} (cannot be read)"))
         near = {n + step for n in own for step in range(-_CONTEXT_LINES, _CONTEXT_LINES + 1)}
         for line in sorted(own | {n for n in near if 1 <= n <= known}):
             position[file, line] = len(source)

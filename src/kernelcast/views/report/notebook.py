@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from kernelcast.forecast import Forecast
-from kernelcast.views.forecast import _LIMITERS
+from kernelcast.views.forecast import limiter_phrase
 from kernelcast.views.report.page import report_html
 from kernelcast.views.report.rendering import render
 
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def forecast_html(forecast: Forecast) -> str:
     """A fragment with no script and no style sheet, in the notebook's own colours."""
-    return render("forecast.html", forecast=forecast, limiter=_LIMITERS[forecast.limiter])
+    return render("forecast.html", forecast=forecast, limiter=limiter_phrase(forecast.limiter))
 
 
 def advice_html(advice: "Advice") -> str:

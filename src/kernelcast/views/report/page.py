@@ -12,7 +12,7 @@ from kernelcast.pipeline.throughput import throughput
 from kernelcast.timing.roofline_chart import roofline_chart
 from kernelcast.timing.warp_timeline import warp_timeline
 from kernelcast.views.cards import occupancy_phrase, power_note, validation_note
-from kernelcast.views.forecast import _LIMITERS, _shape
+from kernelcast.views.forecast import _shape, limiter_phrase
 from kernelcast.views.listing import region_facts, region_title
 from kernelcast.views.report.code import code_panes, finding_links
 from kernelcast.views.report.diagrams import graph_diagram, timeline_diagram
@@ -37,7 +37,7 @@ def report_html(advice: Advice) -> str:
         advice=advice,
         forecast=forecast,
         kernel=annotation.kernel,
-        limiter=_LIMITERS[forecast.limiter],
+        limiter=limiter_phrase(forecast.limiter),
         rates=throughput(forecast, gpu),
         launch=f"grid {_shape(forecast.grid)}, block {_shape(forecast.block)}",
         occupancy=occupancy_phrase(forecast.occupancy, gpu),
@@ -50,6 +50,7 @@ def report_html(advice: Advice) -> str:
         roofline=roofline_image(roofline),
         on_roofline=bool(roofline.points),
         curve=occupancy_image(curve),
+        room_for_more=not curve[-1].current,
         notes=notes,
         basis=(validation_note(gpu), power_note(gpu)),
         version=__version__,
