@@ -1,52 +1,64 @@
-// The layer of conv_simple.cu. A block of 256 threads computes 32 × 8 pixels for 64 filters. Each warp
-// takes 8 filters, and each thread keeps their sums for 8 pixels of one row in registers.
-// The grid's z counts images × k / 64. w is a multiple of 32, h of 8, c of 4, and k of 64.
-//
-// Each switch is one step of docs/case-study.md:
-//   SPREAD    pads the tiles so that a warp's accesses fall in different banks
-//   PREFETCH  fetches the next tiles while these are multiplied
+// The layer of conv_simple.cu. A block computes 32 × 8 pixels for FILTERS filters. Each warp takes
+// 8 filters, and each thread keeps their sums for 8 pixels of one row in registers.
+// Launch with 4 × FILTERS threads; the grid's z counts images × k / FILTERS.
+// w is a multiple of 32, h of 8, c of 4, and k of FILTERS. The arrays are aligned to 16 bytes.
 
-#ifndef SPREAD
-#define SPREAD 0
+#ifndef RUN
+#define RUN 1  // neighbouring weights that a thread loads at once; step 5 makes it 4
 #endif
-#ifndef PREFETCH
-#define PREFETCH 0
+#ifndef FILTERS
+#define FILTERS 64  // step 4 makes it 32
 #endif
 
-constexpr int WIDE = 32, HIGH = 8, FILTERS = 64, DEPTH = 4, OWN = 8, THREADS = 256;
-constexpr int PATCH = (HIGH + 2) * (WIDE + 2), TAPS = DEPTH * 9;
+constexpr int WIDE = 32, HIGH = 8, DEPTH = 4, OWN = 8, THREADS = FILTERS / OWN * 32;
+constexpr int PATCH = (HIGH + 2) * (WIDE + 2), TURNS = (PATCH + THREADS - 1) / THREADS;
 
+// Four channels of the filters, and of the pixels with their border.
 struct __align__(16) Tiles {
-    float weights[TAPS][FILTERS + (SPREAD ? 8 : 0)];
-    float patch[DEPTH][HIGH + 2][WIDE + 2 + (SPREAD ? 2 : 0)];
+    float weights[DEPTH * 9][FILTERS];
+    float patch[DEPTH][HIGH + 2][WIDE + 2];
 };
 
-// A thread's part in copying the tiles: up to two pixels of each channel, and nine weights.
+struct __align__(4 * RUN) Run {
+    float values[RUN];
+};
+
+// A thread's part in copying the tiles. All its loads start before it stores the first value.
 struct Copier {
-    int filter = threadIdx.x / 4, first_tap = threadIdx.x % 4;
-    float pixels[2][DEPTH], weights[9];
+    // Four threads share a filter's 36 weights: 32 in runs, and then one each.
+    int filter = threadIdx.x / 4, part = threadIdx.x % 4;
+    float pixels[TURNS][DEPTH], last;
+    Run runs[8 / RUN];
 
     __device__ void fetch(const float* in, const float* filters, int c, int h, int w) {
-        for (int p = 0; p < 2; p++) {
-            int i = threadIdx.x + p * THREADS;
+        for (int turn = 0; turn < TURNS; turn++) {
+            int i = threadIdx.x + turn * THREADS;
             int row = blockIdx.y * HIGH + i / (WIDE + 2) - 1;
             int column = blockIdx.x * WIDE + i % (WIDE + 2) - 1;
             bool inside = i < PATCH && row >= 0 && row < h && column >= 0 && column < w;
-            for (int d = 0; d < DEPTH; d++) pixels[p][d] = inside ? in[(d * h + row) * w + column] : 0;
+            for (int d = 0; d < DEPTH; d++)
+                pixels[turn][d] = inside ? in[(d * h + row) * w + column] : 0;
         }
-        for (int t = 0; t < 9; t++) weights[t] = filters[filter * c * 9 + first_tap + 4 * t];
+        filters += filter * c * 9;
+        for (int r = 0; r < 8 / RUN; r++) runs[r] = ((const Run*)filters)[4 * r + part];
+        last = filters[32 + part];
     }
 
     __device__ void store(Tiles& tiles) const {
-        for (int p = 0; p < 2; p++) {
-            int i = threadIdx.x + p * THREADS;
+        for (int turn = 0; turn < TURNS; turn++) {
+            int i = threadIdx.x + turn * THREADS;
             if (i < PATCH)
-                for (int d = 0; d < DEPTH; d++) tiles.patch[d][i / (WIDE + 2)][i % (WIDE + 2)] = pixels[p][d];
+                for (int d = 0; d < DEPTH; d++)
+                    tiles.patch[d][i / (WIDE + 2)][i % (WIDE + 2)] = pixels[turn][d];
         }
-        for (int t = 0; t < 9; t++) tiles.weights[first_tap + 4 * t][filter] = weights[t];
+        for (int r = 0; r < 8 / RUN; r++)
+            for (int j = 0; j < RUN; j++)
+                tiles.weights[(4 * r + part) * RUN + j][filter] = runs[r].values[j];
+        tiles.weights[32 + part][filter] = last;
     }
 };
 
+// For each row of the window, 10 pixels and 24 weights feed 192 multiply-adds.
 __device__ void multiply(float (&sums)[OWN][OWN], const Tiles& tiles, int x, int y, int filter) {
 #pragma unroll 1
     for (int d = 0; d < DEPTH; d++)
@@ -63,32 +75,24 @@ __device__ void multiply(float (&sums)[OWN][OWN], const Tiles& tiles, int x, int
         }
 }
 
-__global__ void __launch_bounds__(THREADS, 2)
+// The bounds keep 16 warps on an SM, with 128 registers a thread.
+__global__ void __launch_bounds__(THREADS, 512 / THREADS)
 conv_registers(float* out, const float* in, const float* filters, int c, int k, int h, int w) {
-    __shared__ Tiles tiles[PREFETCH ? 2 : 1];
+    __shared__ Tiles tiles;
     int x = threadIdx.x % 4 * OWN, y = threadIdx.x / 4 % HIGH, filter = threadIdx.x / 32 * OWN;
     in += blockIdx.z * FILTERS / k * c * h * w;
     filters += blockIdx.z * FILTERS % k * c * 9;
     float sums[OWN][OWN] = {};
     Copier copier;
-#if PREFETCH
-    copier.fetch(in, filters, c, h, w);
-    for (int c0 = DEPTH, turn = 0; c0 <= c; c0 += DEPTH, turn ^= 1) {
-        copier.store(tiles[turn]);
-        __syncthreads();  // one is enough: slower warps still read the other pair of tiles
-        if (c0 < c) copier.fetch(in + c0 * h * w, filters + c0 * 9, c, h, w);
-        multiply(sums, tiles[turn], x, y, filter);
-    }
-#else
     for (int c0 = 0; c0 < c; c0 += DEPTH) {
         copier.fetch(in + c0 * h * w, filters + c0 * 9, c, h, w);
-        copier.store(tiles[0]);
+        copier.store(tiles);
         __syncthreads();
-        multiply(sums, tiles[0], x, y, filter);
+        multiply(sums, tiles, x, y, filter);
         __syncthreads();
     }
-#endif
-    out += ((blockIdx.z * FILTERS + filter) * h + blockIdx.y * HIGH + y) * w + blockIdx.x * WIDE + x;
+    int row = blockIdx.y * HIGH + y, column = blockIdx.x * WIDE + x;
+    out += ((blockIdx.z * FILTERS + filter) * h + row) * w + column;
 #pragma unroll
     for (int i = 0; i < OWN; i++)
         for (int j = 0; j < OWN; j += 4) {

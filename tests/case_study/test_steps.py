@@ -1,0 +1,54 @@
+"""Each step of the case study is what the advisor asks for first, and is forecast to be faster."""
+
+import functools
+import itertools
+
+import pytest
+from gpu_check.case_study import FOLDER
+
+import kernelcast
+from kernelcast.trace import loops
+
+GPU, PEAK_FLOP_PER_S = "a100-sxm4-40gb", 19.5e12
+# For each step after the first: the kinds of finding that it answers, and words of their remedy.
+FIXES = {
+    "sgemm_2_shared": ({"reload"}, "shared memory"),
+    "sgemm_3_registers": ({"reload"}, "register"),
+    "sgemm_4_two_buffers": ({"barrier_wait"}, "two buffers"),
+    "sgemm_5_small_blocks": ({"barrier_wait", "tail"}, "smaller"),
+    "conv_2_shared": ({"reload"}, "shared memory"),
+    "conv_3_registers": ({"reload"}, "register"),
+    "conv_4_small_blocks": ({"tail"}, "smaller"),
+    "conv_5_coalesced": ({"uncoalesced"}, ""),
+}
+SGEMM, CONV = (sorted(FOLDER.glob(f"{problem}_*.toml")) for problem in ("sgemm", "conv"))
+PAIRS = [*itertools.pairwise(SGEMM), *itertools.pairwise(CONV)]
+
+
+@functools.cache
+def advice(step):
+    return kernelcast.advise(step, GPU)
+
+
+def share_of_peak(forecast):
+    return 2 * 4096**3 / forecast.time_s / PEAK_FLOP_PER_S
+
+
+@pytest.mark.parametrize(("before", "step"), PAIRS, ids=[step.stem for _, step in PAIRS])
+def test_a_step_fixes_the_top_finding_and_is_faster(before, step):
+    (kinds, words), top = FIXES[step.stem], advice(before).findings[0]
+    assert top.kind in kinds and words in top.remedy
+    assert advice(step).forecast.time_s < advice(before).forecast.time_s
+
+
+def test_the_last_steps_have_no_finding():
+    assert advice(SGEMM[-1]).findings == advice(CONV[-1]).findings == ()
+
+
+def test_the_last_sgemm_reaches_85_percent_of_peak():
+    assert 0.85 <= share_of_peak(advice(SGEMM[-1]).forecast) <= 1
+
+
+def test_the_last_sgemm_with_every_iteration_simulated(monkeypatch):
+    monkeypatch.setattr(loops, "_KEPT_INSTRUCTIONS", 10**6)
+    assert share_of_peak(kernelcast.predict(SGEMM[-1], GPU)) == pytest.approx(0.85, abs=0.01)
