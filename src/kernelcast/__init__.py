@@ -11,10 +11,14 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from kernelcast.advice.advising import advise
     from kernelcast.advice.analysis import AnalysedKernel, KernelGroup, ProfileAnalysis
+    from kernelcast.advice.annotating import annotate
+    from kernelcast.advice.annotation import Annotation
     from kernelcast.advice.diffing import Difference, diff
     from kernelcast.advice.guidance import ProfileFinding
     from kernelcast.advice.profiling import analyse_profile
+    from kernelcast.advice.records import Advice, BottleneckScores, Finding
     from kernelcast.advice.what_if import WhatIf, what_if
     from kernelcast.bench.inference.calibration import Calibration, calibrate
     from kernelcast.bench.inference.levels import Hierarchy, Level
@@ -48,15 +52,19 @@ if TYPE_CHECKING:
     from kernelcast.pipeline.predicting import predict
     from kernelcast.pipeline.sweeping import Sweep, SweepPoint, sweep
     from kernelcast.pipeline.throughput import Throughput, throughput
+    from kernelcast.profiles import read_profile
     from kernelcast.tuning.scores import Scores
     from kernelcast.tuning.validation import ValidatedRow, Validation, validate
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Advice",
     "AnalysedKernel",
     "Anchor",
     "Anchored",
+    "Annotation",
+    "BottleneckScores",
     "Buffer",
     "Calibration",
     "ComparedCard",
@@ -65,6 +73,7 @@ __all__ = [
     "Counts",
     "DeviceError",
     "Difference",
+    "Finding",
     "Forecast",
     "Gpu",
     "Hierarchy",
@@ -99,8 +108,10 @@ __all__ = [
     "Validation",
     "WhatIf",
     "__version__",
+    "advise",
     "analyse_profile",
     "anchored",
+    "annotate",
     "calibrate",
     "calibrate_device",
     "compare",
@@ -112,6 +123,7 @@ __all__ = [
     "occupancy",
     "predict",
     "read_anchor",
+    "read_profile",
     "shipped_gpus",
     "sweep",
     "sweep_settings",
@@ -122,10 +134,14 @@ __all__ = [
 
 # No name here may be that of a submodule (`gpus`, `trace`): importing the module would replace it.
 _HOMES = {
+    "advice.advising": ("advise",),
     "advice.analysis": ("AnalysedKernel", "KernelGroup", "ProfileAnalysis"),
+    "advice.annotating": ("annotate",),
+    "advice.annotation": ("Annotation",),
     "advice.diffing": ("Difference", "diff"),
     "advice.guidance": ("ProfileFinding",),
     "advice.profiling": ("analyse_profile",),
+    "advice.records": ("Advice", "BottleneckScores", "Finding"),
     "advice.what_if": ("WhatIf", "what_if"),
     "bench.inference.calibration": ("Calibration", "calibrate"),
     "bench.inference.levels": ("Hierarchy", "Level"),
@@ -153,6 +169,7 @@ _HOMES = {
     "pipeline.predicting": ("predict",),
     "pipeline.sweeping": ("Sweep", "SweepPoint", "sweep"),
     "pipeline.throughput": ("Throughput", "throughput"),
+    "profiles": ("read_profile",),
     "tuning.scores": ("Scores",),
     "tuning.validation": ("ValidatedRow", "Validation", "validate"),
 }

@@ -5,7 +5,7 @@ from synthetic_results import results_of
 
 from kernelcast import calibrate, load_gpu
 from kernelcast.bench.results import Point
-from kernelcast.power import Activity, draw_of, power_basis
+from kernelcast.power import Activity, draw_of
 
 CARD = load_gpu("rtx-3090")
 TRUE = replace(CARD, power=replace(CARD.power, fp32_j=4e-12, dram_j=120e-12, shared_j=900e-12))
@@ -28,7 +28,7 @@ def metered(**changes):
 
 def test_a_run_with_power_fits_the_power_figures():
     gpu = calibrate(metered()).gpu
-    assert power_basis(gpu) == "fitted"
+    assert gpu.power_basis == "fitted"
     assert gpu.origins["power.fp64_j"].kind == "assumed"
     unseen = Activity(1.0, {"fp32": 8e12, "issue": 3e11, "l1": 1e10, "l2": 4e11, "dram": 4e11})
     truth = draw_of(unseen, TRUE).power_w

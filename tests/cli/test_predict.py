@@ -31,7 +31,7 @@ def test_json_holds_the_documented_keys(cli, saxpy_launch):
     assert forecast["time_s"] * 936e9 > 12 * N
     assert low < forecast["time_s"] < high
     assert forecast["counts"]["global_load_sectors"] == 2 * N // 8
-    assert forecast["power_w"] is None
+    assert forecast["energy_j"] == pytest.approx(forecast["power_w"] * forecast["time_s"])
     assert forecast["throughput"]["flops_per_s"] == pytest.approx(2 * N / forecast["time_s"])
     assert 0.7 < forecast["throughput"]["dram_share_of_peak"] < 1
 

@@ -4,7 +4,7 @@ import pytest
 
 from kernelcast import Counts, KernelcastError, load_gpu, shipped_gpus
 from kernelcast.gpus import Power, adjusted, gpu_to_toml
-from kernelcast.power import EVENTS, Activity, draw, draw_at, draw_of, power_basis, settled_mhz
+from kernelcast.power import EVENTS, Activity, draw, draw_at, draw_of, settled_mhz
 from kernelcast.power.fitting import Reading, fit_power
 
 ROUND = Power(
@@ -74,7 +74,7 @@ def test_the_fit_recovers_energies_and_voltages():
 def test_every_shipped_card_idles_well_below_its_limit_and_says_its_basis(gpu):
     fitted = {"a100-sxm4-40gb", "a40", "l40", "h200", "mi300x", "rtx-4000-ada"}
     assert 0.05 < draw_of(Activity(1.0, {}, 0), gpu).power_w / gpu.power_limit_w < 0.45
-    assert power_basis(gpu) == ("fitted" if gpu.id in fitted else "scaled")
+    assert gpu.power_basis == ("fitted" if gpu.id in fitted else "scaled")
 
 
 def test_a_gpu_file_without_power_figures_still_opens(tmp_path):

@@ -10,7 +10,7 @@ from kernelcast.gpus import Gpu, load_gpu, shipped_gpus
 from kernelcast.launch_files import is_launch_file
 from kernelcast.pipeline import notation
 from kernelcast.pipeline.forecasting import prepare
-from kernelcast.pipeline.inspecting import DEFAULT_GPU, _card_for
+from kernelcast.pipeline.inspecting import DEFAULT_GPU, card_for
 from kernelcast.pipeline.notation import GivenArgument, Shape
 from kernelcast.pipeline.predicting import BuildAndLaunch, build_options, resolve
 from kernelcast.pipeline.triton_launches import TritonRequest, Variant, is_triton_input
@@ -61,7 +61,7 @@ def annotate(
         symbol = select(listing.kernels, options.get("kernel"), str(path))
         code = listing.code(symbol)
         return annotate_code(demangle(symbol).name, code, card, listing.encoded, path.parent)
-    card = card or (load_gpu(DEFAULT_GPU) if triton else _card_for(path))
+    card = card or (load_gpu(DEFAULT_GPU) if triton else card_for(path))
     if static:
         given = options.get("defines") or {}, options.get("variables") or {}
         names, kernel = notation.known_names(*given, card.sms), options.get("kernel")

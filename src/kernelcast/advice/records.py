@@ -66,3 +66,8 @@ class Advice:
     """The traced launch; of a launch file, the costliest. It is not a stable interface."""
     stalls: Array = field(repr=False, compare=False)
     """Its warp cycles on the busiest SM, by instruction and `Stall`."""
+
+    def _repr_html_(self) -> str:
+        from kernelcast.views.report.notebook import advice_html
+
+        return advice_html(self)

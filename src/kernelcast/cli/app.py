@@ -15,6 +15,7 @@ from kernelcast.views.layout import WIDTH
 
 _COMMANDS = (
     "predict",
+    "advise",
     "what-if",
     "diff",
     "profile",

@@ -175,3 +175,11 @@ class Gpu:
     """By figure: `sms`, `rates.fp32`, `timing.l2_latency_cycles`."""
     power: Power | None = None
     """Without it, forecasts have no power or energy and the limit is not applied."""
+
+    @property
+    def power_basis(self) -> Literal["fitted", "scaled"] | None:
+        """Whether the power figures were fitted on this card, or taken from another."""
+        if self.power is None:
+            return None
+        kinds = {origin.kind for key, origin in self.origins.items() if key.startswith("power.")}
+        return "fitted" if kinds & {"fitted", "measured"} else "scaled"

@@ -106,7 +106,7 @@ def inspect(
         cuda=cuda,
     )
     path = Path(file)
-    card = _card_for(path) if gpu is None else load_gpu(gpu)
+    card = card_for(path) if gpu is None else load_gpu(gpu)
     if not card.arch.startswith("sm_"):
         raise KernelcastError(f"{card.name} does not run CUDA kernels; choose an NVIDIA card")
     found = survey(path, card.arch, kernel, limit, options)
@@ -114,7 +114,7 @@ def inspect(
     return Inspection(path, card, kernels, found.total, found.matched, found.templates)
 
 
-def _card_for(path: Path) -> Gpu:
+def card_for(path: Path) -> Gpu:
     default, targets = load_gpu(DEFAULT_GPU), built_for(path)
     if not targets or any(target.runs_on(Target.parse(default.arch)) for target in targets):
         return default

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from kernelcast.forecast import Forecast
 from kernelcast.gpus import Gpu, adjusted
-from kernelcast.power import Activity, dilation, draw_of, power_basis, settled_mhz
+from kernelcast.power import Activity, dilation, draw_of, settled_mhz
 
 _NEAR = 0.03
 """Within this share of a simulated clock, the time is interpolated."""
@@ -43,6 +43,14 @@ def powered(gpu: Gpu, timed_at: Callable[[Gpu], Timed]) -> Forecast:
     if final.forecast.time_s < top.forecast.time_s:  # the simulation's own noise
         final = _moved(top, final.gpu, lambda ratio: 1.0)
     return _with_power(final, gpu)
+
+
+def interpolated(known: Timed, gpu: Gpu) -> Forecast:
+    """`powered`, from one run at any clock and with no further one."""
+    if gpu.power is None:
+        return known.forecast
+    stretch = _power_law(1 - known.forecast.utilisation.get("dram", 0.0) ** 2)
+    return _with_power(_moved(known, adjusted(gpu, _settle(gpu, known, stretch)), stretch), gpu)
 
 
 def _power_law(exponent: float) -> Callable[[float], float]:
@@ -85,7 +93,7 @@ def _moved(known: Timed, card: Gpu, stretch: Callable[[float], float]) -> Timed:
 
 
 def _with_power(timed: Timed, gpu: Gpu) -> Forecast:
-    forecast, draw, basis = timed.forecast, draw_of(timed.activity, timed.gpu), power_basis(gpu)
+    forecast, draw, basis = timed.forecast, draw_of(timed.activity, timed.gpu), gpu.power_basis
     assert draw is not None and basis is not None
     limit_w, notes = gpu.power_limit_w, forecast.assumptions
     capped = forecast.core_mhz < gpu.core_mhz

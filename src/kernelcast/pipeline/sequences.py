@@ -19,6 +19,7 @@ from kernelcast.pipeline.triton_launches import Variant, config_text
 from kernelcast.power import Activity, draw_of
 from kernelcast.timing.l2 import capacity_bytes, l2_traffic
 from kernelcast.timing.placement import place
+from kernelcast.timing.setting import Setting
 from kernelcast.timing.succession import GAP_S, Footprint, Shares, Span, resident_shares
 from kernelcast.trace.arguments import Arguments, bind
 
@@ -40,13 +41,15 @@ class _Kind:
         self.extents = l2_traffic(self._setting, place(self._setting.trace)).extents
         self._forecasts: dict[Shares | None, Forecast] = {}
 
+    def setting(self, shares: Shares | None) -> Setting:
+        if shares is None:
+            return self._setting
+        return replace(self._setting, resident=dict(zip(self.extents, shares, strict=True)))
+
     def forecast(self, shares: Shares | None) -> Forecast:
         """With these shares of its extents in L2; with None, as if it ran alone."""
         if shares not in self._forecasts:
-            resident: dict[tuple[int, int, int], float] | None = None
-            if shares is not None:
-                resident = dict(zip(self.extents, shares, strict=True))
-            forecast = forecast_setting(replace(self._setting, resident=resident), self._model)
+            forecast = forecast_setting(self.setting(shares), self._model)
             if shares is not None:
                 warm = self.resident_share(shares) > 0.5
                 forecast = replace(forecast, cache="warm" if warm else "cold")
@@ -79,6 +82,13 @@ class _Step:
 def forecast_launch_file(
     path: Path, gpu: Gpu, overrides: Overrides, model: str = "sim"
 ) -> SequenceForecast:
+    return traced_launch_file(path, gpu, overrides, model)[0]
+
+
+def traced_launch_file(
+    path: Path, gpu: Gpu, overrides: Overrides, model: str = "sim"
+) -> tuple[SequenceForecast, list[Setting]]:
+    """With the setting of each of its `launches`."""
     file = FileLaunches(path, overrides, gpu.sms)
     steps = _steps(file, gpu, model)
     order = [index for index in file.order if index in steps]
@@ -87,15 +97,17 @@ def forecast_launch_file(
     turns = list(zip(order, found, strict=True))
     simulated = _simulated_states(Counter(turns), steps)
     counts = Counter((turn[0], simulated[turn]) for turn in turns)
-    launches = []
+    launches, settings = [], []
     for (index, shares), count in counts.items():
         step = steps[index]
         with file.at(index):
             forecast = step.kind.forecast(shares if len(order) > 1 else None)
+        settings.append(step.kind.setting(shares if len(order) > 1 else None))
         share, busy_s = step.kind.resident_share(shares), forecast.time_s - gpu.launch_s
         launches.append(SequenceLaunch(step.name, count, count * busy_s, share, forecast))
     numbers = {key: number for number, key in enumerate(counts)}
-    return _total(file, gpu, launches, [numbers[turn[0], simulated[turn]] for turn in turns])
+    runs = [numbers[turn[0], simulated[turn]] for turn in turns]
+    return _total(file, gpu, launches, runs), settings
 
 
 def _steps(file: FileLaunches, gpu: Gpu, model: str) -> dict[int, _Step]:

@@ -1,14 +1,14 @@
 """Forecasts each autotune config of a Triton kernel, and picks the fastest as the tuner would."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kernelcast.errors import LaunchError
 from kernelcast.forecast import Forecast
 from kernelcast.gpus import Gpu
 from kernelcast.pipeline.forecasting import forecast_launch
-from kernelcast.pipeline.triton_launches import Rejected, TritonRequest, config_text
+from kernelcast.pipeline.triton_launches import Rejected, TritonRequest, Variant, config_text
 
 
 @dataclass(frozen=True)
@@ -16,6 +16,8 @@ class Ranked:
     config: Mapping[str, Any]
     """Constexprs and options such as `num_warps`; empty without an autotuner."""
     forecast: Forecast
+    variant: Variant | None = field(default=None, repr=False, compare=False)
+    """The compiled kernel and its launch."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,7 @@ def rank_variants(request: TritonRequest, gpu: Gpu, model: str) -> Ranking:
             continue
         try:
             forecast = forecast_launch(variant.binary, variant.launch, gpu, model)
-            ranked.append(Ranked(variant.config, forecast))
+            ranked.append(Ranked(variant.config, forecast, variant))
         except LaunchError as error:
             rejected.append(Rejected(variant.config, error))
     if not ranked:

@@ -2,7 +2,7 @@
 
 from kernelcast.power.activity import EVENTS, Activity, activity_of, activity_of_shares
 from kernelcast.power.cap import LOWEST_MHZ, dilation, settled_mhz
-from kernelcast.power.model import COMPONENTS, Draw, draw, draw_at, draw_of, power_basis
+from kernelcast.power.model import COMPONENTS, Draw, draw, draw_at, draw_of
 
 __all__ = [
     "COMPONENTS",
@@ -16,6 +16,5 @@ __all__ = [
     "draw",
     "draw_at",
     "draw_of",
-    "power_basis",
     "settled_mhz",
 ]

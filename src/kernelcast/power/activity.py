@@ -64,7 +64,9 @@ def activity_of_shares(busy: Mapping[str, float], time_s: float, gpu: Gpu) -> Ac
         "dram": (gpu.dram_peak_bytes_per_s or gpu.dram_bytes_per_s) * time_s / cycles,
     }
     events = {
-        name: busy[name] * peak * cycles for name, peak in per_cycle.items() if name in busy and peak
+        name: busy[name] * peak * cycles
+        for name, peak in per_cycle.items()
+        if name in busy and peak
     }
     return Activity(time_s, events)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -46,14 +45,6 @@ def draw_of(activity: Activity, gpu: Gpu) -> Draw | None:
         if name not in unknown
     }
     return Draw(float(watts.sum()), sum(joules.values()), joules, unknown)
-
-
-def power_basis(gpu: Gpu) -> Literal["fitted", "scaled"] | None:
-    """Whether the card's power figures were fitted on it, or taken from another card."""
-    if gpu.power is None:
-        return None
-    kinds = {origin.kind for key, origin in gpu.origins.items() if key.startswith("power.")}
-    return "fitted" if kinds & {"fitted", "measured"} else "scaled"
 
 
 def voltage(power: Power, core_mhz: ArrayLike) -> NDArray[np.float64]:

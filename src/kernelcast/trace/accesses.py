@@ -109,6 +109,8 @@ class Accesses:
         elif op.opcode in opcodes.ATOMICS and "POPC" not in op.modifiers:
             merging = 0
         self.recorder.measure(pattern, space, address, lanes, size, merging)
+        if space is Space.SHARED and index not in self.recorder.conflicts:
+            self.recorder.note_conflict(index, pattern, address, lanes, size)
         self.recorder.access(index, number)
         return number, pattern
 

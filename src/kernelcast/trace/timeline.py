@@ -43,6 +43,8 @@ class Timeline:
     """By pattern, row and the columns of `coalescing`."""
     lines: Array
     folds: tuple[Fold, ...]
+    conflicts: Mapping[int, Array]
+    """For some instructions with bank conflicts: one warp's addresses, -1 in its idle lanes."""
 
     def stretches(self) -> Iterator[tuple[int, int, Array]]:
         """Runs of steps, each with the number of executions that a step stands for in each row."""
@@ -70,6 +72,7 @@ class Recorder:
         self.shape = shape
         self.step_block: list[int] = []
         self.folds: list[Fold] = []
+        self.conflicts: dict[int, Array] = {}
         self._step_access: list[int] = []
         self._lanes: list[Array] = []
         self._counted = FALSE, FALSE
@@ -109,6 +112,14 @@ class Recorder:
         if space is Space.LOCAL:
             pattern[:, coalescing.WAVEFRONTS] = pattern[:, coalescing.LINES]
             pattern[:, coalescing.LANES] = self._count(lanes)
+
+    def note_conflict(
+        self, instruction: int, pattern: Array, address: Array, lanes: Array, size: int
+    ) -> None:
+        row = pattern[:, coalescing.WAVEFRONTS].argmax()
+        if pattern[row, coalescing.WAVEFRONTS] > max(size // 4, 1):
+            own = np.broadcast_to(address, self.shape)[row].astype(np.int64)
+            self.conflicts[instruction] = np.where(lanes[row], own, -1)
 
     def _count(self, mask: Array) -> Array:
         if mask is not self._counted[0]:
@@ -157,4 +168,5 @@ class Recorder:
             patterns=patterns,
             lines=self._lines[: self._used],
             folds=tuple(self.folds),
+            conflicts=self.conflicts,
         )

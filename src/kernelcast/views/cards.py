@@ -5,7 +5,6 @@ from dataclasses import asdict
 
 from kernelcast.gpus import Gpu, Occupancy
 from kernelcast.gpus.schema import LABELS, Value, values_of
-from kernelcast.power import power_basis
 from kernelcast.views.documents import Document
 from kernelcast.views.layout import counted, figures, paragraph, percent, size, table
 
@@ -67,7 +66,7 @@ def power_note(gpu: Gpu) -> str:
         "fitted": "Its power figures are fitted on measurements of this model.",
         "scaled": "Its power figures are scaled from another card's.",
         None: "Its GPU file has no power figures.",
-    }[power_basis(gpu)]
+    }[gpu.power_basis]
 
 
 def occupancy_document(occupancy: Occupancy, gpu: Gpu) -> Document:

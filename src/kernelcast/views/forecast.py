@@ -78,6 +78,10 @@ def forecast_text(forecast: Forecast, rates: Throughput, gpu: Gpu) -> list[str]:
     return [*lines, "", *paragraph(basis), *paragraph(validation_note(gpu)), power_note(gpu)]
 
 
+def limiter_phrase(limiter: Limiter) -> str:
+    return _LIMITERS[limiter]
+
+
 def stray_warnings(forecasts: Iterable[Forecast | None]) -> list[str]:
     """For stderr: each access outside a buffer, once."""
     texts = dict.fromkeys(text for each in forecasts if each for text in _strays(each))
@@ -129,7 +133,7 @@ def _facts(forecast: Forecast, rates: Throughput, gpu: Gpu) -> Iterator[tuple[st
     )
     yield (
         "Launch",
-        f"grid {_shape(forecast.grid)}, block {_shape(forecast.block)}, {forecast.cache} L2",
+        f"grid {shape_text(forecast.grid)}, block {shape_text(forecast.block)}, {forecast.cache} L2",
     )
 
 
@@ -148,7 +152,7 @@ def _words(name: str) -> str:
     return name.replace("_", " ")
 
 
-def _shape(extents: Dim3) -> str:
+def shape_text(extents: Dim3) -> str:
     used = max((axis for axis, extent in enumerate(extents) if extent != 1), default=0)
     return " x ".join(map(str, extents[: used + 1]))
 

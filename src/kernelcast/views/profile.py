@@ -6,7 +6,6 @@ from kernelcast.advice.analysis import AnalysedKernel, KernelGroup, ProfileAnaly
 from kernelcast.advice.guidance import Saving
 from kernelcast.advice.transfer import Outcome, Transfer
 from kernelcast.gpus import Gpu
-from kernelcast.power import power_basis
 from kernelcast.profiles import GpuLog
 from kernelcast.views.layout import (
     WIDTH,
@@ -196,7 +195,7 @@ def _notes(analysis: ProfileAnalysis) -> Sequence[str]:
             (analysis.gpu, any(group.longest.modelled for group in analysis.groups)),
             (analysis.to, any(group.longest.to for group in analysis.groups)),
         )
-        if card and used and power_basis(card) == "scaled"
+        if card and used and card.power_basis == "scaled"
     )
     scaled = f"The power figures of {' and '.join(cards)} are scaled from another card's."
     return [*analysis.notes, *[scaled] * bool(cards)]

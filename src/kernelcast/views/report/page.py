@@ -12,7 +12,7 @@ from kernelcast.pipeline.throughput import throughput
 from kernelcast.timing.roofline_chart import roofline_chart
 from kernelcast.timing.warp_timeline import warp_timeline
 from kernelcast.views.cards import occupancy_phrase, power_note, validation_note
-from kernelcast.views.forecast import _shape, limiter_phrase
+from kernelcast.views.forecast import shape_text, limiter_phrase
 from kernelcast.views.listing import region_facts, region_title
 from kernelcast.views.report.code import code_panes, finding_links
 from kernelcast.views.report.diagrams import graph_diagram, timeline_diagram
@@ -39,7 +39,7 @@ def report_html(advice: Advice) -> str:
         kernel=annotation.kernel,
         limiter=limiter_phrase(forecast.limiter),
         rates=throughput(forecast, gpu),
-        launch=f"grid {_shape(forecast.grid)}, block {_shape(forecast.block)}",
+        launch=f"grid {shape_text(forecast.grid)}, block {shape_text(forecast.block)}",
         occupancy=occupancy_phrase(forecast.occupancy, gpu),
         findings=list(zip(advice.findings, finding_links(advice, annotation), strict=True)),
         code=code_panes(annotation),

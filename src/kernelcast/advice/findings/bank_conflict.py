@@ -1,0 +1,70 @@
+"""Shared-memory accesses whose lanes meet in a bank."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from kernelcast.advice.padding import Padding, find_padding
+from kernelcast.advice.subject import Subject, Suspect
+from kernelcast.advice.trial import Trial
+from kernelcast.sass.opcodes import Space
+from kernelcast.trace.coalescing import WAVEFRONTS
+from kernelcast.trace.values import Array
+
+
+def suspects(subject: Subject) -> Iterator[Suspect]:
+    totals, words = subject.totals, np.maximum(subject.lane_bytes // 4, 1)
+    wasted = np.maximum(totals.wavefronts - words * totals.executions, 0)
+    chosen = subject.accesses(Space.SHARED) & (wasted > 1e-3 * totals.wavefronts)
+    if not chosen.any():
+        return
+    wasted *= chosen
+    worst = subject.worst(wasted)
+    taken = totals.wavefronts[worst] / totals.executions[worst]
+    padding = _padding(subject, wasted)
+
+    def conflict_free(patterns: Array, owners: Array) -> None:
+        patterns[..., WAVEFRONTS] = np.minimum(patterns[..., WAVEFRONTS], words[owners, None])
+
+    def trial() -> Trial:
+        clean = subject.trial.with_patterns(chosen, conflict_free)
+        if padding is None or padding.swizzles:
+            return clean
+        grown = math.ceil(subject.forecast.shared_bytes * padding.growth)
+        return clean.with_resources(shared_bytes=grown)
+
+    yield Suspect(
+        wasted,
+        f"{taken / words[worst]:.3g}-way conflict, {taken - words[worst]:.3g} of {taken:.3g} "
+        "wavefronts wasted",
+        _remedy(padding, int(subject.lane_bytes[worst])),
+        "high" if padding else "low",
+        2 * subject.time_share(wasted.sum() * subject.setting.wavefront_cycles),
+        trial,
+    )
+
+
+def _padding(subject: Subject, wasted: Array) -> Padding | None:
+    seen = subject.trace.timeline.conflicts
+    sample = next((i for line in subject.by_line(wasted) for i in line if i in seen), None)
+    return None if sample is None else find_padding(seen[sample], int(subject.lane_bytes[sample]))
+
+
+def _remedy(padding: Padding | None, size: int) -> str:
+    if padding is None:
+        return "No padding suits these addresses: let neighbouring threads use neighbouring words"
+    words = padding.pad_bytes // 4
+    pad = f"{words} word{'s' * (words > 1)}"
+    if padding.pitch_bytes is None:
+        return (
+            f"Let neighbouring threads use neighbouring words, or pad by {pad} after every 32 "
+            f"(index i + {f'{words} * ' * (words > 1)}(i / 32))"
+        )
+    row = padding.pitch_bytes // 4
+    text = f"Pad each row by {pad}, from {row} to {row + words} four-byte words"
+    if padding.swizzles:
+        unit = max(size, 4)
+        elements = f", in units of {unit} bytes" * (size != 4)
+        text += f", or swizzle the column as column ^ (row % {128 // unit}){elements}"
+    return text

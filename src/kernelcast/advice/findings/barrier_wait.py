@@ -1,0 +1,46 @@
+"""Warps that wait for each other at barriers."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from kernelcast.advice.subject import Subject, Suspect
+from kernelcast.sass.opcodes import Space
+from kernelcast.timing.state import Stall
+
+
+def suspects(subject: Subject) -> Iterator[Suspect]:
+    barriers = subject.running("BAR")
+    # The wait is charged to the instruction after the barrier.
+    waits = np.roll(subject.stalled(Stall.BARRIER), -1) * barriers
+    shared = np.flatnonzero(subject.totals.space == Space.SHARED)
+    needless = barriers.copy()
+    for index in np.flatnonzero(barriers).tolist():
+        loop = _span(subject, index)
+        needless[index] = not ((loop.start <= shared) & (shared < loop.stop)).any()
+    spare = waits[needless].sum() > 0.5 * waits.sum()
+    chosen = needless if spare else barriers
+    yield Suspect(
+        waits * chosen,
+        f"Warps spend {waits[chosen].sum():.0%} of their time at barriers"
+        + ", and no shared memory is used around this one" * bool(spare),
+        "Remove the barrier, unless it orders global memory; __syncwarp() suffices within a warp"
+        if spare
+        else "Do more between barriers, use two buffers so that one barrier a step suffices, even "
+        "out the warps' work, or use smaller blocks so that others can run meanwhile",
+        "high" if spare else "low",
+        min(float(waits[chosen].sum()), 1 - subject.busy()),
+        lambda: subject.trial.without(
+            chosen | (np.roll(chosen, -1) & subject.running("WARPSYNC", "NOP"))
+        ),
+        symptom=not spare,
+    )
+
+
+def _span(subject: Subject, index: int) -> slice:
+    """The instructions of the innermost loop around this one, or all."""
+    flow = subject.trace.kernel.flow
+    number = next(n for n, block in enumerate(flow.blocks) if block.start <= index < block.stop)
+    if (loop := flow.innermost(number)) is None:
+        return slice(0, len(subject.code))
+    return slice(flow.blocks[min(loop.body)].start, flow.blocks[max(loop.body)].stop)

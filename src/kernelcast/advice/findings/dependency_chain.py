@@ -1,0 +1,88 @@
+"""Warps that wait for their own results, with too little else to do meanwhile."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from kernelcast.advice.subject import Subject, Suspect
+from kernelcast.advice.trial import Trial
+from kernelcast.sass.dependence import indirect_accesses
+from kernelcast.sass.opcodes import Space, Unit
+from kernelcast.timing.state import Stall
+from kernelcast.trace.values import Array
+
+_CHAINS = 4
+_LOADS = 8
+"""The remedies are taken to overlap this many waits, so that each seems as much shorter."""
+_LEAST_WAITING = 0.08
+_ARITHMETIC = (Unit.FP32, Unit.INT, Unit.IMAD, Unit.FP16, Unit.FP64, Unit.SFU, Unit.TENSOR)
+
+
+def suspects(subject: Subject) -> Iterator[Suspect]:
+    slack, computes = 1 - subject.busy(), np.isin(subject.setting.units, _ARITHMETIC)
+    # A stall count holds up the instruction after the one that it belongs to.
+    fixed = np.roll(subject.stalled(Stall.DEPENDENCY), -1) * computes
+    waits = fixed + subject.stalled(Stall.SHORT_LATENCY) * computes
+    if waits.sum() > 3 * _LEAST_WAITING:
+        yield Suspect(
+            waits,
+            f"Warps spend {waits.sum():.0%} of their time waiting for their last result",
+            f"Keep {_CHAINS} independent chains: several accumulators that are added at the end, "
+            "or several outputs for each thread",
+            "medium",
+            min(slack, float(waits.sum())),
+            lambda: _interleaved(subject, computes),
+            symptom=True,
+        )
+    looped = _in_loops(subject)
+    loads = subject.accesses(Space.GLOBAL) & subject.loads & looped
+    waits = subject.stalled(Stall.GLOBAL_MEMORY) * looped
+    if loads.any() and waits.sum() > _LEAST_WAITING:
+        chased = not indirect_accesses(subject.trace.kernel).isdisjoint(
+            np.flatnonzero(loads).tolist()
+        )
+        tiled = subject.running("BAR").any()
+        yield Suspect(
+            waits,
+            f"Warps spend {waits.sum():.0%} of their time waiting for loads that the same "
+            "iteration started",
+            "Load the next tile into registers, or with cp.async, before computing on this one"
+            if tiled
+            else f"Have {_LOADS} times the loads in flight: unroll the loop with all loads before "
+            "their uses, and mark pointers __restrict__",
+            "low" if chased else "medium",
+            slack,
+            lambda: _prefetched(subject),
+            symptom=True,
+        )
+
+
+def _in_loops(subject: Subject) -> Array:
+    flow, looped = subject.trace.kernel.flow, np.zeros(len(subject.code), bool)
+    for number in {number for loop in flow.loops.values() for number in loop.body}:
+        looped[flow.blocks[number].start : flow.blocks[number].stop] = True
+    return looped
+
+
+def _interleaved(subject: Subject, computes: Array) -> Trial:
+    changes = {}
+    for index in np.flatnonzero(computes & (subject.totals.executions > 0)).tolist():
+        if (control := subject.code[index].control).stall > 1:
+            control = control._replace(stall=-(-control.stall // _CHAINS), yields=False)
+            changes[index] = subject.code[index]._replace(control=control)
+    timing = subject.setting.timing
+    return subject.trial.with_code(changes).with_timing(
+        fp64_latency_cycles=timing.fp64_latency_cycles / _CHAINS,
+        sfu_latency_cycles=timing.sfu_latency_cycles / _CHAINS,
+    )
+
+
+def _prefetched(subject: Subject) -> Trial:
+    timing, trial = subject.setting.timing, subject.trial
+    hit = trial.traffic.hit_latency_cycles / _LOADS
+    return replace(trial, traffic=replace(trial.traffic, hit_latency_cycles=hit)).with_timing(
+        l1_latency_cycles=timing.l1_latency_cycles / _LOADS,
+        dram_latency_cycles=timing.dram_latency_cycles / _LOADS,
+        dram_queue_cycles=timing.dram_queue_cycles / _LOADS,
+    )

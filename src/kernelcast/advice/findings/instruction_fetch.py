@@ -1,0 +1,28 @@
+"""Code that outgrows the instruction cache."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from kernelcast.advice.subject import Subject, Suspect
+from kernelcast.timing.state import Stall
+
+_INSTRUCTION_BYTES = 16
+
+
+def suspects(subject: Subject) -> Iterator[Suspect]:
+    code_bytes = _INSTRUCTION_BYTES * int(np.count_nonzero(subject.totals.executions))
+    cache_bytes = subject.setting.timing.instruction_cache_bytes
+    if code_bytes <= cache_bytes:
+        return
+    waits = subject.stalled(Stall.FETCH)
+    yield Suspect(
+        waits,
+        f"{code_bytes / 1024:.0f} KiB of code runs through an instruction cache of "
+        f"{cache_bytes / 1024:.0f} KiB, and warps wait for it {waits.sum():.0%} of their time",
+        "Unroll less (#pragma unroll 4 or 1 on the outer loop), or mark a large function "
+        "__noinline__",
+        "medium",
+        float(waits.sum()),
+        lambda: subject.trial.with_timing(instruction_cache_bytes=2 * code_bytes + (1 << 20)),
+    )

@@ -1,0 +1,168 @@
+"""Global accesses that could move 16 bytes a thread."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from kernelcast.advice.packing import packed
+from kernelcast.advice.subject import Subject, Suspect
+from kernelcast.advice.trial import Trial, respelled
+from kernelcast.sass.instruction import Instruction
+from kernelcast.sass.opcodes import ATOMICS, Space
+from kernelcast.trace.coalescing import LANES, WAVEFRONTS
+from kernelcast.trace.values import Array
+
+_WIDEST_BYTES = 16
+_MOSTLY = 0.9
+_MOST_WORK = 24
+"""With more instructions than this for each access, a kernel does not only stream."""
+
+
+def suspects(subject: Subject) -> Iterator[Suspect]:
+    if groups := mergeable(subject):
+        yield _neighbours(subject, groups)
+    yield from _streams(subject)
+
+
+def mergeable(subject: Subject) -> list[list[int]]:
+    """Accesses of one basic block that fill 8 or 16 aligned bytes from one address register."""
+    chosen = subject.accesses(Space.GLOBAL) & subject.running("LDG", "STG", "LD", "ST")
+    chosen &= subject.lane_bytes < _WIDEST_BYTES
+    groups: dict[object, dict[int, int]] = {}
+    for block in subject.trace.kernel.flow.blocks:
+        if chosen[block.start : block.stop].sum() < 2:
+            continue
+        bases: dict[int, int] = {}  # where each address register was last written
+        for index in range(block.start, block.stop):
+            op = subject.code[index].op
+            if chosen[index]:
+                place = op.sources[0]
+                piece, offset = divmod(int(place.value), _WIDEST_BYTES)
+                base = place.register, place.uniform, bases.setdefault(place.register, index)
+                groups.setdefault((op.opcode, op.modifiers, op.guard, base, piece), {})[offset] = (
+                    index
+                )
+            if op.writes:
+                bases = {r: since for r, since in bases.items() if r < 0 or not op.writes >> r & 1}
+    return [
+        sorted(group.values())
+        for group in groups.values()
+        if len(group) > 1
+        and (size := len(group) * int(subject.lane_bytes[min(group.values())])) in (4, 8, 16)
+        and max(group) - min(group) < size
+        and _own_bytes(subject, min(group.values()), size)
+    ]
+
+
+def _own_bytes(subject: Subject, index: int, size: int) -> bool:
+    """Whether the lanes do not overlap, as those of a stencil do, which rules out alignment."""
+    sectors, executions = subject.totals.sectors[index], subject.totals.executions[index]
+    return bool(
+        sectors >= _MOSTLY * subject.totals.threads[index] * size / 32 or sectors <= 2 * executions
+    )
+
+
+def _neighbours(subject: Subject, groups: list[list[int]]) -> Suspect:
+    totals, blame = subject.totals, np.zeros(len(subject.code))
+    sizes = np.zeros_like(subject.lane_bytes)
+    for group in groups:
+        blame[group] = totals.sectors[group] + totals.executions[group]
+        sizes[group] = len(group) * subject.lane_bytes[group]
+    worst = subject.worst(blame)
+
+    def widen(patterns: Array, owners: Array) -> None:
+        least = np.maximum(sizes[owners, None] // 4, 1) * (patterns[..., LANES] > 0)
+        patterns[..., WAVEFRONTS] = np.maximum(patterns[..., WAVEFRONTS], least)
+
+    def trial() -> Trial:
+        changes: dict[int, Instruction | None] = {}
+        for group in groups:
+            # A load is made where its first part was, and a store where its last was.
+            stays = group[0] if subject.loads[group[0]] else group[-1]
+            changes |= dict.fromkeys(group)
+            changes[stays] = _widened(subject, group, stays, int(sizes[stays]))
+        merged = subject.trial.with_patterns(sizes > 0, widen)
+        shares = merged.traffic.access_shares.copy()
+        owner = subject.trace.timeline.access_instruction
+        for group in groups:
+            shares[np.isin(owner, group), 0] = merged.traffic.miss_share[group[0]]
+        return replace(merged, traffic=replace(merged.traffic, access_shares=shares)).with_code(
+            changes
+        )
+
+    size, parts = sizes[worst], sizes[worst] // subject.lane_bytes[worst]
+    return Suspect(
+        blame,
+        f"Each thread moves {size} neighbouring bytes in {parts} separate accesses",
+        f"Use one {size}-byte access, through a vector type such as float4 or uchar4 or a struct "
+        f"with alignas({size}); the address must be a multiple of {size}",
+        "high",
+        float(blame.sum() / (totals.sectors.sum() + totals.executions.sum())) * 2,
+        trial,
+        symptom=bool(totals.sectors[worst] <= 2 * totals.executions[worst]),
+    )
+
+
+def _widened(subject: Subject, group: list[int], stays: int, size: int) -> Instruction:
+    old = subject.code[stays]
+    operands = old.op.text.partition(old.op.opcode)[2].partition(" ")[2]
+    return respelled(old, f"{old.op.opcode}.E{f'.{8 * size}' * (size > 4)} {operands}")
+
+
+def _streams(subject: Subject) -> Iterator[Suspect]:
+    """A kernel that only streams could give each thread several neighbouring elements."""
+    totals, chosen = subject.totals, subject.accesses(Space.GLOBAL)
+    filled = totals.threads * subject.lane_bytes / 32
+    dense = chosen & (np.abs(totals.sectors - filled) <= 0.3 * filled)
+    others = subject.accesses(Space.SHARED) | subject.running(*ATOMICS, "BAR", "SHFL")
+    if (
+        not dense.any()
+        or others.any()
+        or totals.sectors[dense].sum() < _MOSTLY * totals.sectors.sum()
+    ):
+        return
+    size = int(subject.lane_bytes[dense].max())
+    widening = _WIDEST_BYTES // size
+    launch, first = subject.trace.launch, subject.trial.traffic.first_sectors
+    strides = (
+        totals.executions[dense & ~subject.loads] > launch.blocks * launch.warps_per_block
+    ).any()
+    if (
+        widening < 2
+        or not (strides or launch.blocks >= widening * subject.setting.gpu.sms)
+        or totals.executions.sum() > _MOST_WORK * totals.executions[dense].sum()
+        or first[dense].sum() < 0.5 * totals.sectors[dense].sum()
+    ):
+        return
+    # Address arithmetic is shared between the elements. The rest is not.
+    arithmetic = subject.busy("fp32", "fp64", "fp16", "sfu", "tensor")
+    per_element = max(
+        subject.busy("issue", "int") * (1 - _overhead_share(subject, dense)), arithmetic
+    )
+    least = per_element * subject.forecast.cycles
+    yield Suspect(
+        totals.executions * dense * (1 + 0.01 * subject.loads),
+        f"Each thread moves only {size} byte{'s' * (size > 1)} at a time, so little is in flight",
+        f"Give each thread {widening} neighbouring elements, moved as one 16-byte vector "
+        "(float4, uint4)",
+        "medium",
+        1 - max(subject.busy("dram", "l2"), per_element),
+        lambda: replace(
+            packed(subject, dense, widening), time_scale=1 / widening, least_cycles=least
+        ),
+        symptom=size >= 4,
+    )
+
+
+def _overhead_share(subject: Subject, accesses: Array) -> float:
+    """Of the instructions, those that do not depend on loaded data."""
+    loaded, own = 0, 0.0
+    for index, instruction in enumerate(subject.code):
+        op = instruction.op
+        if accesses[index] or op.reads & loaded:
+            loaded |= op.writes
+            own += subject.totals.executions[index] * (not accesses[index])
+        else:
+            loaded &= ~op.writes
+    return float(1 - own / subject.totals.executions.sum())

@@ -1,0 +1,58 @@
+"""Local memory: spilled registers, and arrays that could not be kept in registers."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from kernelcast.advice.subject import Subject, Suspect
+from kernelcast.advice.trial import Trial
+from kernelcast.sass.opcodes import Space
+from kernelcast.timing.state import Stall
+
+_STACK_POINTER = 1
+
+
+def suspects(subject: Subject) -> Iterator[Suspect]:
+    totals, binary = subject.totals, subject.trace.kernel.binary
+    chosen, limits = subject.accesses(Space.LOCAL), subject.setting.gpu.limits
+    if not chosen.any() or limits is None:
+        return
+    places = (subject.code[index].op.sources[0] for index in np.flatnonzero(chosen))
+    indexed = np.zeros_like(chosen)
+    indexed[chosen] = [place.register != _STACK_POINTER or place.uniform >= 0 for place in places]
+    wanted = binary.registers + binary.stack_bytes // 4
+    if indexed.any():
+        cause = "an array that is indexed at run time"
+        remedy = (
+            "Make every index a compile-time constant, with #pragma unroll or a template "
+            "parameter, or move the array to shared memory"
+        )
+    elif wanted > limits.registers_per_thread:
+        cause, remedy = (
+            "spilled registers",
+            "Keep fewer values live: a smaller tile, or less unrolling",
+        )
+    else:
+        cause = "spilled registers"
+        remedy = (
+            f"Allow about {wanted} registers in place of {binary.registers}: raise -maxrregcount, "
+            "relax __launch_bounds__, or use smaller blocks"
+        )
+
+    def trial() -> Trial:
+        registers = min(wanted, limits.registers_per_thread)
+        return subject.trial.without(chosen).with_resources(registers=registers)
+
+    waiting = float(subject.stalled(Stall.LOCAL_MEMORY).sum())
+    share = totals.executions[chosen].sum() / totals.executions.sum()
+    yield Suspect(
+        totals.sectors * (indexed if indexed.any() else chosen),
+        f"{binary.stack_bytes} bytes a thread are in local memory ({cause}); their loads and "
+        f"stores are {share:.0%} of the instructions",
+        remedy,
+        "medium" if wanted <= limits.registers_per_thread else "low",
+        waiting
+        + 4 * share
+        + totals.sectors[chosen].sum() / totals.sectors.sum() * subject.busy("l2"),
+        trial,
+    )

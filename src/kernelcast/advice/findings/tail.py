@@ -1,0 +1,88 @@
+"""SMs that idle while the last blocks run, or that never get one."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from kernelcast.advice.subject import Subject, Suspect
+from kernelcast.advice.trial import Trial
+from kernelcast.gpus import Gpu
+
+
+def suspects(subject: Subject) -> Iterator[Suspect]:
+    setting, blocks = subject.setting, subject.trace.launch.blocks
+    gpu, wave = setting.gpu, setting.occupancy.blocks_per_sm * setting.gpu.sms
+    blame = np.zeros(len(subject.code))
+    blame[0] = 1  # it is the launch's fault, so it points at the kernel's head
+    if blocks < gpu.sms:
+        yield from _too_few(subject, blame)
+        return
+    step = wave if blocks > wave else gpu.sms
+    whole, rest = divmod(blocks, step)
+    if not rest:
+        return
+    # On a card with a few more SMs the blocks would divide evenly. Its time is scaled back.
+    sms = -(-blocks * gpu.sms // (whole * step))
+    even = subject.trial.with_gpu(_resized(gpu, sms, sms / gpu.sms))
+    yield Suspect(
+        blame,
+        f"{blocks:,} blocks are {blocks / step:.2f} rounds of {step:,}, so the last leaves "
+        f"{1 - rest / step:.0%} of the card idle",
+        f"Launch a multiple of {step:,} blocks, with a loop over the work in each, or make the "
+        "blocks smaller",
+        "medium",
+        1 - blocks / ((whole + 1) * step),
+        lambda: replace(even, time_scale=blocks / (whole * step)),
+    )
+
+
+def _too_few(subject: Subject, blame: np.ndarray) -> Iterator[Suspect]:
+    gpu, launch = subject.setting.gpu, subject.trace.launch
+    warps = -(-launch.blocks * launch.warps_per_block // gpu.sms)
+    if warps < launch.warps_per_block:
+        yield Suspect(
+            blame,
+            f"The grid has {launch.blocks} blocks for {gpu.sms} SMs",
+            f"Spread the threads over at least {gpu.sms} blocks, of about {32 * warps} threads",
+            "medium",
+            1 - warps / launch.warps_per_block,
+            lambda: _thinned(subject, warps),
+        )
+
+
+def _thinned(subject: Subject, warps: int) -> Trial:
+    """Each block keeps its first warps, and its share of the bandwidth for those."""
+    trace, gpu, trial = subject.trace, subject.setting.gpu, subject.trial
+    timeline, launch = trace.timeline, trace.launch
+    share, rows = (
+        warps / timeline.warps,
+        np.arange(timeline.lanes.shape[1]) % timeline.warps < warps,
+    )
+    thin = replace(
+        timeline,
+        warps=warps,
+        lanes=timeline.lanes[:, rows],
+        patterns=np.ascontiguousarray(timeline.patterns[:, rows]),
+        folds=tuple(replace(fold, repeats=fold.repeats[rows]) for fold in timeline.folds),
+    )
+    trial = trial.with_timeline(thin).with_gpu(_resized(gpu, launch.blocks, share))
+    trace = replace(trial.setting.trace, launch=replace(launch, block=(32 * warps, 1, 1)))
+    traffic = replace(
+        trial.traffic,
+        dram_read_bytes=trial.traffic.dram_read_bytes * share,
+        dram_write_bytes=trial.traffic.dram_write_bytes * share,
+    )
+    return replace(
+        trial, setting=replace(trial.setting, trace=trace), traffic=traffic, time_scale=1.0
+    )
+
+
+def _resized(gpu: Gpu, sms: int, bandwidth: float) -> Gpu:
+    mixed = gpu.dram_mixed_bytes_per_s
+    return replace(
+        gpu,
+        sms=sms,
+        dram_bytes_per_s=gpu.dram_bytes_per_s * bandwidth,
+        dram_mixed_bytes_per_s=mixed and mixed * bandwidth,
+    )

@@ -1,0 +1,51 @@
+"""`kernelcast advise`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+import kernelcast
+from kernelcast.cli import options
+from kernelcast.cli.launching import CardWords, LaunchWords, grouped
+from kernelcast.cli.output import check_output, show
+
+
+@grouped
+def advise(
+    file: options.File,
+    gpu: options.GpuName,
+    launch: LaunchWords,
+    setting: CardWords,
+    objective: Annotated[
+        Literal["time", "energy", "power"], Option(help="What the findings are ranked by.")
+    ] = "time",
+    html: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write a self-contained page.")
+    ] = None,
+    listing: Annotated[
+        bool, Option("--listing", help="Also show the hot source and SASS, as annotate does.")
+    ] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Say what to change in a kernel, on which line, and what it would save."""
+    from kernelcast.views.advice import advice_document, advice_text
+
+    if html:
+        check_output(html, (file, Path(gpu)))
+    card = setting.card(gpu, launch)
+    advice = kernelcast.advise(file, card, *launch.shape, objective=objective, **launch.keywords)
+    if html:
+        from kernelcast.storage import write_whole
+        from kernelcast.views.report import report_html
+
+        write_whole(html, report_html(advice).encode(errors="backslashreplace"))
+    document, lines = advice_document(advice), advice_text(advice)
+    if listing:
+        from kernelcast.advice.annotation import annotate_setting
+        from kernelcast.views.listing import listing_document, listing_text
+
+        annotation = annotate_setting(advice.setting, advice.stalls)
+        document = {**document, "listing": listing_document(annotation)}
+        lines = [*lines, "", *listing_text(annotation)]
+    show(as_json, document, lines)

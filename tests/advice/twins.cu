@@ -1,0 +1,199 @@
+// For each kind of finding, kernels with that one flaw, and their fixed twins (FIXED = true).
+// A comment names the pair on the line where the flaw should be reported.
+
+#define INDEX (blockIdx.x * blockDim.x + threadIdx.x)
+
+template <bool FIXED>
+__global__ void strided(float* out, const float* in, int n) {
+    int i = INDEX;
+    out[i] = in[FIXED ? i : i * 16];  // strided
+}
+
+template <bool FIXED>
+__global__ void columns(float* out, const float* in, int n) {
+    int i = INDEX;
+    float sum = 0;
+    for (int k = 0; k < 256; ++k)
+        sum += FIXED ? in[k * n + i] : in[i * 256 + (k * 37 & 255)];  // columns
+    out[i] = sum;
+}
+
+template <bool FIXED>
+__global__ void transpose(float* out, const float* in, int n) {
+    __shared__ float tile[32][32 + FIXED];
+    int x = threadIdx.x & 31, y = threadIdx.x >> 5;
+    for (int k = 0; k < 32; k += 8) tile[y + k][x] = in[blockIdx.x * 1024 + (y + k) * 32 + x];
+    __syncthreads();
+    float sum = 0;
+    for (int k = 0; k < 32; ++k) sum += tile[x][(y + k) % 32];  // transpose
+    out[INDEX] = sum;
+}
+
+template <bool FIXED>
+__global__ void capped(float* out, const float* in, int n) {
+    float v[40];
+#pragma unroll
+    for (int k = 0; k < 40; ++k) v[k] = in[k * 256 + threadIdx.x];
+#pragma unroll 1
+    for (int step = 0; step < 64; ++step)
+#pragma unroll
+        for (int k = 0; k < 40; ++k) v[k] = v[k] * 0.5f + v[(k + 7) % 40];  // capped
+    float sum = 0;
+#pragma unroll
+    for (int k = 0; k < 40; ++k) sum += v[k];
+    out[INDEX] = sum;
+}
+
+template <bool FIXED>
+__global__ void indexed(float* out, const float* in, int n) {
+    float v[16] = {};
+    float x = in[INDEX];
+#pragma unroll 1
+    for (int step = 0; step < 64; ++step)
+#pragma unroll
+        for (int k = 0; k < 16; ++k) v[FIXED ? k : (k + step) & 15] += x * (k + step);  // indexed
+    float sum = 0;
+#pragma unroll
+    for (int k = 0; k < 16; ++k) sum += v[k];
+    out[INDEX] = sum;
+}
+
+template <bool FIXED>
+__global__ void branches(float* out, const float* in, int n) {
+    float x = in[INDEX], y = 1;
+    if ((FIXED ? threadIdx.x >> 7 : threadIdx.x) & 1) {  // branches
+        for (int k = 0; k < 512; ++k) x = x * 0.99f + 0.5f, y = y * 0.9f + 1;
+    } else {
+        for (int k = 0; k < 512; ++k) x = x * 1.01f - 0.25f, y = y * 1.1f - 1;
+    }
+    out[INDEX] = x + y;
+}
+
+template <bool FIXED>
+__global__ void literals(float* out, const float* in, int n) {
+    float x = in[INDEX];
+    for (int k = 0; k < 64; ++k) x = FIXED ? x * 0.99f + 0.1f : x * 0.99 + 0.1;  // literals
+    out[INDEX] = x;
+}
+
+template <bool FIXED>
+__global__ void bytes(unsigned char* out, const unsigned char* in, int n) {
+    if (FIXED)
+        reinterpret_cast<uint4*>(out)[INDEX] = reinterpret_cast<const uint4*>(in)[INDEX];
+    else
+        out[INDEX] = in[INDEX];  // bytes
+}
+
+template <bool FIXED>
+__global__ void fields(float* out, const float* in, int n) {
+    int i = INDEX;
+    if (FIXED) {
+        reinterpret_cast<float4*>(out)[i] = make_float4(i, i + 1, i + 2, i + 3);
+    } else {
+        for (int k = 0; k < 4; ++k) out[4 * i + k] = i + k;  // fields
+    }
+}
+
+template <bool FIXED>
+__global__ void small(float* out, const float* in, int n) {
+    out[INDEX] = in[INDEX];  // small
+}
+
+template <bool FIXED>
+__global__ void rounds(float* out, const float* in, int n) {  // rounds
+    float x = threadIdx.x, y = 1;
+    for (int k = 0; k < n; ++k) x = x * 0.99f + 0.5f, y = y * 0.9f + 1;
+    out[INDEX] = x + y;
+}
+
+template <bool FIXED>
+__global__ void chain(float* out, const float* in, int n) {
+    float x[4] = {in[INDEX], 1, 2, 3};
+#pragma unroll 64
+    for (int k = 0; k < 65536; ++k) x[FIXED ? k & 3 : 0] = x[FIXED ? k & 3 : 0] * 0.99f + 0.5f;  // chain
+    out[INDEX] = x[0] + x[1] + x[2] + x[3];
+}
+
+template <bool FIXED>
+__global__ void serial(float* out, const float* in, int n) {
+    float sum = 0;
+#pragma unroll FIXED ? 32 : 1
+    for (int k = 0; k < 1024; ++k) sum += in[k * n + INDEX];  // serial
+    out[INDEX] = sum;
+}
+
+template <bool FIXED>
+__global__ void banks(float* out, const float* in, int n) {
+    float x[8], y[8], z[8], sum = 0;
+    for (int k = 0; k < 8; ++k)
+        x[k] = in[threadIdx.x + 256 * k], y[k] = in[n + threadIdx.x + 256 * k], z[k] = x[k] - y[k];
+#pragma unroll 8
+    for (int step = 0; step < 1024; ++step)
+        for (int k = 0; k < 8; ++k) x[k] = x[k] * (FIXED ? 0.5f : y[k]) + z[k];  // banks
+    for (int k = 0; k < 8; ++k) sum += x[k];
+    out[INDEX] = sum;
+}
+
+template <bool FIXED>
+__global__ void synced(float* out, const float* in, int n) {
+    float x = in[INDEX];
+#pragma unroll 8
+    for (int k = 0; k < 1024; ++k) {
+        x = x * 0.99f + 0.5f;
+        if (!FIXED) __syncthreads();  // synced
+    }
+    out[INDEX] = x;
+}
+
+template <bool FIXED>
+__global__ void total(float* out, const float* in, int n) {
+    float x = in[INDEX];
+    if (FIXED) {
+        for (int step = 16; step; step /= 2) x += __shfl_down_sync(~0u, x, step);
+        if (threadIdx.x % 32 == 0) atomicAdd(out + 32 * (blockIdx.x % 64), x);
+    } else {
+        atomicAdd(out, x);  // total
+    }
+}
+
+template <bool FIXED>
+__global__ void aliased(float* out, const float* in, int n) {
+    int i = INDEX;
+    float sum = out[i];
+    for (int k = 0; k < n; ++k) {
+        if (FIXED)
+            sum += in[k] * k;
+        else
+            out[i] += in[k] * k;  // aliased
+    }
+    if (FIXED) out[i] = sum;
+}
+
+template <bool FIXED>
+__global__ void product(float* out, const float* in, int n) {
+    __shared__ float a[16][16], b[16][16];
+    int x = threadIdx.x % 16, y = threadIdx.x / 16;
+    int row = blockIdx.y * 16 + y, column = blockIdx.x * 16 + x;
+    float sum = 0;
+    for (int first = 0; first < n; first += 16) {
+        if (FIXED) {
+            a[y][x] = in[row * n + first + x], b[y][x] = in[(n + first + y) * n + column];
+            __syncthreads();
+            for (int k = 0; k < 16; ++k) sum += a[y][k] * b[k][x];
+            __syncthreads();
+        } else {
+            for (int k = first; k < first + 16; ++k) sum += in[row * n + k] * in[(n + k) * n + column];  // product
+        }
+    }
+    out[row * n + column] = sum;
+}
+
+template <bool FIXED>
+__global__ void unrolled(float* out, const float* in, int n) {
+    float x = in[INDEX], y = 1, z = 2, w = 3;
+#pragma unroll 1
+    for (int pass = 0; pass < 4; ++pass)
+#pragma unroll FIXED ? 64 : 3072
+        for (int k = 0; k < 3072; ++k) x = x * 0.99f + 0.5f, y = y * 0.9f + 1, z = z * 0.8f + 2, w = w * 0.7f + 3;  // unrolled
+    out[INDEX] = x + y + z + w;
+}

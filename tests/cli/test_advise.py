@@ -1,0 +1,71 @@
+import subprocess
+
+import pytest
+from kernels import EXAMPLES
+
+from kernelcast.toolchain.locate import find_compiler
+
+STRIDED = (
+    "--kernel strided_copy --gpu rtx-3090 --set N=1<<22 --grid N/256 --block 256 "
+    "--arg f32[N] --arg f32[N*16] --arg N --arg 16"
+)
+
+
+@pytest.mark.parametrize(("objective", "key"), [("time", "saves_s"), ("energy", "saves_j")])
+def test_findings_are_ranked_by_the_objective_beside_the_forecast(cli, objective, key):
+    launch = (
+        f"{EXAMPLES}/sgemm.cu --kernel sgemm_tiled --gpu rtx-3090 --set N=1024 --grid 32,32 "
+        "--block 32,32 --arg f32[N,N] --arg f32[N,N] --arg f32[N,N] --arg N"
+    )
+    advice = cli.json(f"advise {launch} --objective {objective}")
+    assert {**advice["forecast"], "schema_version": 1} == cli.json(f"predict {launch}")
+    savings = [finding[key] for finding in advice["findings"]]
+    assert len(savings) > 1 and savings == sorted(savings, reverse=True)
+    whole = advice["forecast"]["time_s" if objective == "time" else "energy_j"]
+    assert 0.02 * whole <= savings[-1] < savings[0] < whole
+    assert advice["findings"][0].keys() >= {"kind", "file", "line", "text", "confidence"}
+    assert advice["scores"].keys() >= {"ilp", "compute", "memory", "pipeline"}
+
+
+def test_a_kernel_at_its_limit_is_told_so(cli, saxpy_launch):
+    text = cli.text(saxpy_launch.replace("predict", "advise", 1))
+    assert text.startswith("No known change") and "of its limit, DRAM bandwidth" in text
+
+
+def test_without_line_information_findings_give_addresses(cli, tmp_path):
+    nvcc = [
+        find_compiler("nvcc", 13),
+        "-cubin",
+        "-arch=sm_86",
+        "-o",
+        "copy.cubin",
+        EXAMPLES / "copy.cu",
+    ]
+    subprocess.run(nvcc, check=True)
+    advice = cli.json(f"advise copy.cubin {STRIDED}")
+    best = advice["findings"][0]
+    assert (best["kind"], best["file"], best["line"]) == ("uncoalesced", None, None)
+    assert "-lineinfo" in advice["notes"][0]
+    assert f"SASS address {best['address']:#06x}" in cli.text(f"advise copy.cubin {STRIDED}")
+
+
+def test_the_page_and_the_listing(cli, tmp_path):
+    text = cli.text(f"advise {EXAMPLES}/copy.cu {STRIDED} --html page.html --listing")
+    assert "LDG" in text
+    assert "uncoalesced" in (tmp_path / "page.html").read_text()
+    assert "is an input" in cli.error(
+        f"advise {EXAMPLES}/copy.cu {STRIDED} --html {EXAMPLES}/copy.cu"
+    )
+
+
+def test_savings_in_a_launch_file_count_every_run(cli, tmp_path):
+    entry = (
+        f'[[launch]]\nname = "[bold]gather"\nfile = "{EXAMPLES}/copy.cu"\nkernel = "strided_copy"\n'
+        'grid = 16384\nblock = 256\nargs = ["f32[1<<22]", "f32[1<<26]", "1<<22", 16]\nrepeat = 10\n'
+    )
+    (tmp_path / "ten.toml").write_text(f"format_version = 1\n{entry}")
+    once = cli.json(f"advise {EXAMPLES}/copy.cu {STRIDED}")["findings"][0]
+    ten = cli.json("advise ten.toml --gpu rtx-3090")["findings"][0]
+    assert (ten["kind"], ten["launch"]) == ("uncoalesced", "[bold]gather")
+    assert ten["saves_s"] == pytest.approx(10 * once["saves_s"], rel=0.1)
+    assert "in [bold]gather" in cli.text("advise ten.toml --gpu rtx-3090")
