@@ -94,6 +94,6 @@ $(CORE): | $(BIN)/pip
 
 # Not cu12 as well: its runtime wheel and that of cu11 overwrite each other's headers.
 $(DEV): | $(BIN)/pip
-	$(INSTALL) '.[dev,nvcc,cu11,cuda,opencl,triton,tuner]'
+	$(INSTALL) '.[dev,nvcc,cu11,cuda,opencl,triton,tuner,cluster]'
 	@rm -f .venv/.installed-*
 	@touch $@ $(CORE)
