@@ -36,12 +36,16 @@ def build(
     path: Path, arch: str, kernel: str | None = None, options: BuildOptions = _DEFAULTS
 ) -> KernelBinary:
     """One kernel of a file, as a card of architecture `arch` would run it."""
-    card, kind = Target.parse(arch), _kind(path)
-    if kind is _Kind.HOST_BINARY:
-        built = Built(HostBinary(path, card, options).module_with(kernel), str(path))
-    else:
-        built = _open(path, kind, card, kernel, options)
-    return load_kernel(built, card, kernel)
+    card = Target.parse(arch)
+    return load_kernel(module_with(path, card, kernel, options), card, kernel)
+
+
+def module_with(path: Path, card: Target, kernel: str | None, options: BuildOptions) -> Built:
+    """The module of a file that holds this kernel."""
+    opened = open_input(path, card, kernel, options)
+    if isinstance(opened, HostBinary):
+        return Built(opened.module_with(kernel), str(path))
+    return opened
 
 
 def compile_source(

@@ -35,6 +35,18 @@ class Built:
 
 
 def load_kernel(built: Built, card: Target, wanted: str | None) -> KernelBinary:
+    kernel, functions = choose_kernel(built, card, wanted)
+    listing = disassemble_functions(kernel.cubin, functions)
+    compiled_as = built.module.source_path
+    if compiled_as != built.source_path:  # a relative name, compiled in another folder
+        listing = listing.replace(f'"{compiled_as}"', f'"{built.source_path}"')
+    return replace(kernel, listing=listing)
+
+
+def choose_kernel(
+    built: Built, card: Target, wanted: str | None
+) -> tuple[KernelBinary, Sequence[tuple[int, str]]]:
+    """The kernel without its listing, and the symbol index and name of each function it needs."""
     module = built.module
     wanted = module.instance_symbol or wanted
     inputs = (digest(module.cubin), digest(encode(module.ptx + built.text)), card.number, wanted)
@@ -50,10 +62,7 @@ def load_kernel(built: Built, card: Target, wanted: str | None) -> KernelBinary:
         functions = cubin.functions(symbol)
         facts = asdict(replace(kernel, cubin=b""))
         entry.write([json.dumps([facts, functions], default=bytes.hex).encode()])
-    listing = disassemble_functions(module.cubin, functions)
-    if module.source_path != built.source_path:  # a relative name, compiled in another folder
-        listing = listing.replace(f'"{module.source_path}"', f'"{built.source_path}"')
-    return _with_origin(replace(kernel, listing=listing), module)
+    return _with_origin(kernel, module), functions
 
 
 def describe_kernels(built: Built, card: Target) -> list[KernelBinary]:
