@@ -22,16 +22,17 @@ from kernelcast.toolchain.process import run, scratch_folder
 from kernelcast.toolchain.targets import Target
 
 # Raise this when a change here alters any listing.
-_VERSION = 1
+_VERSION = 2
 _DEFAULTS = BuildOptions()
 _INSTRUCTION_BYTES = 16
 _INSTRUCTION = re.compile(r"/\*[0-9a-f]{4,}\*/ +([^;\n]*); *(/\* 0x\w+ \*/)\s+(/\* 0x\w+ \*/)")
 _RELATIVE_JUMP = re.compile(
     r"((?:@\S+ +)?(?:BRA|BSSY|CALL\.REL|RET\.REL|WARPSYNC\.COLLECTIVE)\b.*? )(-?0x[0-9a-f]+) *"
 )
+_CALL = re.compile(r"( (?:CALL|RET)\.[^`\n]*`\()(\.L_x_\d+)")
 _NEEDS_THE_CUBIN = re.compile(
     r"(?:@\S+ +)?(?:BRX|JMP|JMX|LEPC|RET\.ABS|CALL\.ABS|CALL\S* U?R\d"
-    r"|ATOM\S* (?:P\w, )?R\d)"  # the tracer tells work queues apart by their source lines
+    r"|ATOMG?\.\S*(?:ADD|INC)\S* +(?:P\w, )?R\d)"  # the tracer finds work queues by source line
 )
 
 
@@ -46,6 +47,8 @@ class Unlisted:
     functions: Sequence[tuple[int, str]] = field(repr=False)
     machine_code: bytes | None = field(repr=False)
     """None if the loader has to complete it, or it is spread over several sections."""
+    entries: Sequence[tuple[int, str]] = field(repr=False)
+    """The offset and symbol of each function within `machine_code`."""
 
 
 def build_unlisted(
@@ -61,12 +64,15 @@ def build_unlisted(
         for number, section in enumerate(sections)
         for place in elf.references(section)
     ]
+    own = sections[0].index
+    entries = sorted((s.value, s.name) for s in elf.symbols if s.is_function and s.section == own)
+    callees = [(offset, name.rpartition("$")[2]) for offset, name in entries if offset]
     spills = Cubin(binary.cubin, str(path)).spill_bytes(binary.symbol) if binary.stack_bytes else 0
     facts = asdict(replace(binary, name="", symbol="", cubin=b"", compiler=None, flags=()))
     code = [digest(section.content) for section in sections]
-    key = digest(json.dumps([code, references, spills, facts], default=bytes.hex).encode())
-    whole = len(sections) == 1 and not references
-    return Unlisted(binary, key, functions, sections[0].content if whole else None)
+    decisive = json.dumps([code, references, callees, spills, facts], default=bytes.hex)
+    machine_code = sections[0].content if len(sections) == 1 and not references else None
+    return Unlisted(binary, digest(decisive.encode()), functions, machine_code, entries)
 
 
 def with_listings(builds: Sequence[Unlisted]) -> list[KernelBinary]:
@@ -79,7 +85,8 @@ def with_listings(builds: Sequence[Unlisted]) -> list[KernelBinary]:
     def listing(build: Unlisted) -> str:
         binary = build.binary
         if body := bodies.get((binary.arch, build.machine_code)):
-            return f'\t.section\t.text.{binary.symbol},"ax",@progbits\n{body}'
+            header = f'\t.section\t.text.{binary.symbol},"ax",@progbits\n'
+            return header + _with_names(body, build.entries)
         return disassemble_functions(binary.cubin, build.functions)
 
     return [replace(build.binary, listing=listing(build)) for build in builds]
@@ -129,3 +136,11 @@ def _labelled(instructions: Sequence[tuple[str, str, str]], base: int) -> str:
     for target in targets:
         lines[target] = f".L_x_{target}:\n{lines[target]}"
     return "".join(lines)
+
+
+def _with_names(body: str, entries: Sequence[tuple[int, str]]) -> str:
+    """Calls name their callees, by which the tracer knows the slow paths of division and such."""
+    names = {f".L_x_{offset // _INSTRUCTION_BYTES}": name for offset, name in entries}
+    for label, name in names.items():
+        body = body.replace(f"{label}:\n", f"{name}:\n{label}:\n")
+    return _CALL.sub(lambda call: call[1] + names.get(call[2], call[2]), body)
