@@ -18,19 +18,14 @@ from kernelcast.tuning.executor import run_tasks
 from kernelcast.tuning.measured import read_measured
 from kernelcast.tuning.problem import read_problem
 
+BORDER = 14
 SMALL_GAIN, LARGE_PROMISE = 0.03, 0.10
 
 
-def promised(problem, gpu, config) -> float | None:
-    """As a share of the time. None if padding does not change the binary."""
-    plain, padded = (
-        build(
-            problem.source, gpu.arch, problem.kernel, problem.build_options(each, CONVOLUTION_CUDA)
-        )
-        for each in (config, {**config, "use_padding": 1})
-    )
-    if plain.shared_bytes == padded.shared_bytes:
-        return None
+def promised(problem, gpu, config) -> float:
+    """As a share of the time."""
+    options = problem.build_options(config, CONVOLUTION_CUDA)
+    plain = build(problem.source, gpu.arch, problem.kernel, options)
     found = judge(prepare(plain, problem.launch(config), gpu))
     saving = sum(f.saves_s for f in found.findings if f.kind == "bank_conflict")
     share = saving / found.forecast.time_s
@@ -45,7 +40,9 @@ def pairs(problem, table: Path, split: str) -> dict[int, list[tuple[dict, float]
     for row in rows:
         twin = times.get(tuple(sorted({**row.config, "use_padding": 1}.items())))
         width = row.config["block_size_x"]
-        if twin and not row.config["use_padding"] and width % 32 and row.columns["split"] == split:
+        # The kernel pads only under this condition, so the other pairs compile alike.
+        pads = width % 32 and (width * (row.config["tile_size_x"] - 1) + BORDER) % 32
+        if twin and not row.config["use_padding"] and pads and row.columns["split"] == split:
             found.setdefault(width, []).append((dict(row.config), 1 - twin / row.time_s))
     return found
 
@@ -68,7 +65,7 @@ def main() -> None:
         for width, every in sorted(by_width.items()):
             chosen = random.Random(0).sample(every, min(options.sample, len(every)))
             results = run_tasks(work, [config for config, _ in chosen], options.jobs)
-            both = [(chosen[index][1], share) for index, share in results if share is not None]
+            both = [(chosen[index][1], share) for index, share in results]
             small += (share for gain, share in both if gain < SMALL_GAIN)
             if both:
                 gain, share = (statistics.median(column) for column in zip(*both, strict=True))

@@ -93,10 +93,10 @@ def sequence_times(folder: Path, repeats: int) -> list[tuple[str, float, float]]
     return [(title, time_s, once_s) for title, time_s in zip(titles, times_s, strict=True)]
 
 
-def predict_command(cubin: Path, n: int) -> list[str | Path]:
+def predict_command(cubin: Path, n: int, verb: str = "predict") -> list[str | Path]:
     program = Path(sys.executable).with_name("kernelcast")
     shape = f"--kernel {KERNEL} --gpu {GPU} --grid {n // TILE},{n // TILE} --block {TILE},{TILE}"
-    return [program, "predict", cubin, *shape.split(), *[f"--arg=f32[{n},{n}]"] * 3, f"--arg={n}"]
+    return [program, verb, cubin, *shape.split(), *[f"--arg=f32[{n},{n}]"] * 3, f"--arg={n}"]
 
 
 def run(command: Sequence[str | Path], extra: Mapping[str, str] | None = None) -> str:
@@ -133,12 +133,13 @@ def measure(binary: KernelBinary, cuxray: Path, folder: Path, repeats: int) -> b
     (cubin := folder / "sgemm.cubin").write_bytes(binary.cubin)
     forecast = functools.partial(forecast_launch, binary, gpu=kernelcast.load_gpu(GPU))
     environment = cuxray_environment(folder)
-    small_s, large_s, nvdisasm_s, predict_s, cuxray_s = least_times(
+    small_s, large_s, nvdisasm_s, predict_s, advise_s, cuxray_s = least_times(
         [
             lambda: forecast(sgemm_launch(SMALL)),
             lambda: forecast(sgemm_launch(LARGE)),
             lambda: run([find_utility("nvdisasm"), cubin]),
             lambda: run(predict_command(cubin, SMALL)),
+            lambda: run(predict_command(cubin, SMALL, "advise")),
             lambda: run([cuxray, "sched", cubin, "--kernel", KERNEL], environment),
         ],
         repeats,
@@ -152,6 +153,7 @@ def measure(binary: KernelBinary, cuxray: Path, folder: Path, repeats: int) -> b
         (f"Trace and timing, n = {LARGE}", large_s, MOST_GROWTH * small_s, duration, growth),
         ("Peak memory of predict", peak_bytes, MOST_MEMORY_BYTES, size, "fixed"),
         ("The whole predict command", predict_s, cuxray_s, duration, "cuxray sched"),
+        ("The whole advise command", advise_s, 5 * predict_s, duration, "5 x predict"),
     ]
     for name, own_s, reference_s in tensor_times(folder, repeats):
         checks.append((name, own_s, 2 * reference_s, duration, "2 x nvdisasm"))

@@ -53,7 +53,9 @@ if TYPE_CHECKING:
     from kernelcast.pipeline.sweeping import Sweep, SweepPoint, sweep
     from kernelcast.pipeline.throughput import Throughput, throughput
     from kernelcast.profiles import read_profile
+    from kernelcast.tuning.records import RankedConfig, RejectedConfig, Tuning
     from kernelcast.tuning.scores import Scores
+    from kernelcast.tuning.tuner import tune
     from kernelcast.tuning.validation import ValidatedRow, Validation, validate
 
 __version__ = "0.1.0"
@@ -93,6 +95,8 @@ __all__ = [
     "Pointer",
     "ProfileAnalysis",
     "ProfileFinding",
+    "RankedConfig",
+    "RejectedConfig",
     "Scalar",
     "Scores",
     "SequenceForecast",
@@ -104,6 +108,7 @@ __all__ = [
     "Texture",
     "Throughput",
     "TraceError",
+    "Tuning",
     "ValidatedRow",
     "Validation",
     "WhatIf",
@@ -128,6 +133,7 @@ __all__ = [
     "sweep",
     "sweep_settings",
     "throughput",
+    "tune",
     "validate",
     "what_if",
 ]
@@ -170,7 +176,9 @@ _HOMES = {
     "pipeline.sweeping": ("Sweep", "SweepPoint", "sweep"),
     "pipeline.throughput": ("Throughput", "throughput"),
     "profiles": ("read_profile",),
+    "tuning.records": ("RankedConfig", "RejectedConfig", "Tuning"),
     "tuning.scores": ("Scores",),
+    "tuning.tuner": ("tune",),
     "tuning.validation": ("ValidatedRow", "Validation", "validate"),
 }
 

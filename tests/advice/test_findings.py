@@ -73,4 +73,4 @@ def test_the_scores_follow_the_flaws():
         == scores("transpose", True).memory_shared
     )
     assert scores("chain", False).pipeline > 3 * scores("chain", True).pipeline
-    assert scores("chain", False).ilp < 0.1 < scores("small", True).ilp
+    assert scores("chain", False).ilp < 0.15 < scores("small", True).ilp

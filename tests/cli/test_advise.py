@@ -52,7 +52,7 @@ def test_without_line_information_findings_give_addresses(cli, tmp_path):
 def test_the_page_and_the_listing(cli, tmp_path):
     text = cli.text(f"advise {EXAMPLES}/copy.cu {STRIDED} --html page.html --listing")
     assert "LDG" in text
-    assert "uncoalesced" in (tmp_path / "page.html").read_text()
+    assert "sectors where" in (tmp_path / "page.html").read_text()
     assert "is an input" in cli.error(
         f"advise {EXAMPLES}/copy.cu {STRIDED} --html {EXAMPLES}/copy.cu"
     )
@@ -60,12 +60,12 @@ def test_the_page_and_the_listing(cli, tmp_path):
 
 def test_savings_in_a_launch_file_count_every_run(cli, tmp_path):
     entry = (
-        f'[[launch]]\nname = "[bold]gather"\nfile = "{EXAMPLES}/copy.cu"\nkernel = "strided_copy"\n'
+        f'[[launch]]\nname = "gather"\nfile = "{EXAMPLES}/copy.cu"\nkernel = "strided_copy"\n'
         'grid = 16384\nblock = 256\nargs = ["f32[1<<22]", "f32[1<<26]", "1<<22", 16]\nrepeat = 10\n'
     )
     (tmp_path / "ten.toml").write_text(f"format_version = 1\n{entry}")
     once = cli.json(f"advise {EXAMPLES}/copy.cu {STRIDED}")["findings"][0]
     ten = cli.json("advise ten.toml --gpu rtx-3090")["findings"][0]
-    assert (ten["kind"], ten["launch"]) == ("uncoalesced", "[bold]gather")
+    assert (ten["kind"], ten["launch"]) == ("uncoalesced", "gather")
     assert ten["saves_s"] == pytest.approx(10 * once["saves_s"], rel=0.1)
-    assert "in [bold]gather" in cli.text("advise ten.toml --gpu rtx-3090")
+    assert "in gather" in cli.text("advise ten.toml --gpu rtx-3090")

@@ -8,7 +8,7 @@ from kernelcast.trace import coalescing
 from kernelcast.trace.values import Array
 
 _BANKS_BYTES = 128
-_SHORTEST_ROW_BYTES = 32
+_SHORTEST_ROW_BYTES = 64
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,11 @@ class Padding:
         return 1 + self.pad_bytes / (self.pitch_bytes or _BANKS_BYTES)
 
 
-def find_padding(addresses: Array, size: int) -> Padding | None:
-    """`addresses` has one for each lane, or -1. None if no padding leaves it without conflicts."""
+def find_padding(addresses: Array, size: int, alignment: int = 4) -> Padding | None:
+    """`addresses` has one for each lane, or -1. None if no padding leaves it without conflicts.
+
+    Padding that keeps rows at multiples of `alignment` bytes is preferred.
+    """
     active, unit = addresses >= 0, max(size, 4)
     offsets = addresses - addresses[active].min()
 
@@ -40,7 +43,7 @@ def find_padding(addresses: Array, size: int) -> Padding | None:
 
     for pitch in (*_pitches(offsets[active]), None):
         row, column = np.divmod(offsets, pitch or _BANKS_BYTES)
-        for pad in range(unit, _BANKS_BYTES, unit):
+        for pad in sorted(range(unit, _BANKS_BYTES, unit), key=lambda pad: pad % alignment > 0):
             if clean(offsets + row * pad):
                 swizzled = row * (pitch or 0) + (column ^ row * unit % _BANKS_BYTES)
                 whole = pitch is not None and pitch % _BANKS_BYTES == 0

@@ -16,6 +16,7 @@ from kernelcast.views.layout import WIDTH
 _COMMANDS = (
     "predict",
     "advise",
+    "tune",
     "what-if",
     "diff",
     "profile",

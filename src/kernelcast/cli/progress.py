@@ -1,7 +1,9 @@
 """Progress on stderr: a bar on a terminal, and a line for each tenth in a log."""
 
 import contextlib
+import datetime
 import sys
+import time
 from collections.abc import Callable, Iterator
 
 from kernelcast.cli.output import is_terminal, write
@@ -15,13 +17,16 @@ def progress(label: str) -> contextlib.AbstractContextManager[Report]:
 
 
 def _log(label: str) -> Report:
-    last_tenth = -1
+    last_tenth, start = -1, list[tuple[float, int]]()
 
     def report(done: int, total: int) -> None:
         nonlocal last_tenth
+        start[:] = start or [(time.monotonic(), done)]
         if (tenth := 10 * done // total) > last_tenth:
-            last_tenth = tenth
-            write(f"{label}: {done} of {total}", sys.stderr)
+            last_tenth, (since, before) = tenth, start[0]
+            left_s = (time.monotonic() - since) * (total - done) / max(done - before, 1)
+            left = f", about {datetime.timedelta(seconds=round(left_s))} left" * (left_s >= 1)
+            write(f"{label}: {done} of {total}{left}", sys.stderr)
 
     return report
 

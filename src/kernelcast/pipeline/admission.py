@@ -14,7 +14,8 @@ _LARGEST_CLUSTER = 16
 _LARGEST_BLOCK = (1024, 1024, 64)
 
 
-def admit(binary: KernelBinary, launch: Launch, gpu: Gpu) -> Occupancy:
+def check_launch(launch: Launch, gpu: Gpu, static_shared_bytes: int = 0) -> None:
+    """What can be refused before the kernel is compiled."""
     timing_of(gpu)
     limits, threads = gpu.limits, launch.threads_per_block
     assert limits is not None
@@ -30,15 +31,7 @@ def admit(binary: KernelBinary, launch: Launch, gpu: Gpu) -> Occupancy:
             f"a block of {threads} threads is over the limit of {limits.threads_per_block}; "
             "use a smaller block"
         )
-    if binary.max_threads is not None and threads > binary.max_threads:
-        raise LaunchError(
-            f"{binary.name} was compiled for at most {binary.max_threads} threads a block "
-            f"(__launch_bounds__), not {threads}; use a smaller block"
-        )
-    if binary.required_block not in (None, launch.block):
-        raise LaunchError(f"{binary.name} must be launched with a block of {binary.required_block}")
-    _check_cluster(binary, launch, gpu)
-    shared = binary.shared_bytes + launch.shared_bytes
+    shared = static_shared_bytes + launch.shared_bytes
     if launch.shared_bytes < 0:
         raise LaunchError(f"dynamic shared memory cannot be negative ({launch.shared_bytes})")
     if shared > limits.shared_per_block_bytes:
@@ -55,6 +48,19 @@ def admit(binary: KernelBinary, launch: Launch, gpu: Gpu) -> Occupancy:
             f"the buffers take {needed / 2**30:.1f} GiB, but {gpu.name} has "
             f"{gpu.memory_bytes / 2**30:.0f}; use smaller ones, or another card"
         )
+
+
+def admit(binary: KernelBinary, launch: Launch, gpu: Gpu) -> Occupancy:
+    check_launch(launch, gpu, binary.shared_bytes)
+    threads, shared = launch.threads_per_block, binary.shared_bytes + launch.shared_bytes
+    if binary.max_threads is not None and threads > binary.max_threads:
+        raise LaunchError(
+            f"{binary.name} was compiled for at most {binary.max_threads} threads a block "
+            f"(__launch_bounds__), not {threads}; use a smaller block"
+        )
+    if binary.required_block not in (None, launch.block):
+        raise LaunchError(f"{binary.name} must be launched with a block of {binary.required_block}")
+    _check_cluster(binary, launch, gpu)
     resident = occupancy(gpu, threads, binary.registers, shared, binary.barriers)
     if not resident.blocks_per_sm:
         raise LaunchError(

@@ -48,12 +48,16 @@ def forecast_launch(binary: KernelBinary, launch: Launch, gpu: Gpu, model: str =
 
 def prepare(binary: KernelBinary, launch: Launch, gpu: Gpu) -> Setting:
     """Check the launch and trace it."""
-    if binary.required_cluster and launch.cluster == (1, 1, 1):
-        launch = replace(launch, cluster=binary.required_cluster)
-    launch = in_order(binary, launch)
+    launch = in_order(binary, with_required_cluster(binary, launch))
     resident = admit(binary, launch, gpu)
     traced = trace(parse_kernel(binary), launch, resident.blocks_per_sm * gpu.sms)
     return Setting(traced, gpu, resident)
+
+
+def with_required_cluster(binary: KernelBinary, launch: Launch) -> Launch:
+    if binary.required_cluster and launch.cluster == (1, 1, 1):
+        return replace(launch, cluster=binary.required_cluster)
+    return launch
 
 
 def forecast_setting(setting: Setting, model: str) -> Forecast:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, TypeAlias, Unpack, cast, get_args
+from typing import Literal, Protocol, TypeAlias, Unpack, cast, get_args
 
 from kernelcast.errors import KernelcastError
 from kernelcast.forecast import Forecast
@@ -61,13 +61,22 @@ class SettingSweep:
         return point.forecast.time_s <= limit_s
 
 
-def cost(forecast: Forecast, objective: Objective) -> float:
+class Costed(Protocol):
+    @property
+    def time_s(self) -> float: ...
+    @property
+    def power_w(self) -> float | None: ...
+    @property
+    def energy_j(self) -> float | None: ...
+
+
+def cost(forecast: Costed, objective: Objective) -> float:
     """Lower is better. `edp` is energy × delay."""
     if objective == "time":
         return forecast.time_s
     if forecast.energy_j is None or forecast.power_w is None:
         raise KernelcastError(
-            f"{forecast.gpu} has no power figures, so the objective must be time; add a [power] "
+            "the card has no power figures, so the objective must be time; add a [power] "
             "table to its GPU file, or give the file a base"
         )
     if objective == "power":

@@ -147,17 +147,32 @@ def resolve(
     if is_triton_input(file):
         refuse_cuda_options(block, shared_bytes, cluster, options.flags)
         return TritonRequest(file, grid, listed(args), {}, cache, kernel, defines, variables)
-    names = notation.known_names(defines, variables, card.sms)
+    name, launch = cuda_launch(card, grid, block, args, given)
+    binary = build(Path(file), card.arch, name, options)
+    return Variant({}, binary, with_numba_arrays(binary, launch))
+
+
+def cuda_launch(
+    card: Gpu,
+    grid: Shape | None,
+    block: Shape | None,
+    args: Iterable[GivenArgument],
+    given: BuildAndLaunch,
+) -> tuple[str | None, Launch]:
+    """The kernel's name and the launch, with their expressions worked out."""
+    names = notation.known_names(given.get("defines") or {}, given.get("variables") or {}, card.sms)
     launch = Launch(
-        grid=notation.shape("--grid", grid, names),
+        grid=notation.shape("--grid", required_grid(grid), names),
         block=notation.shape("--block", required_block(block), names),
         arguments=argument_notation.arguments(args, names),
-        shared_bytes=notation.whole_number("--shared", shared_bytes, names, least=0),
-        cache=cache,
-        cluster=notation.shape("--cluster-dims", cluster, names),
+        shared_bytes=notation.whole_number(
+            "--shared", given.get("shared_bytes", 0), names, least=0
+        ),
+        cache=given.get("cache") or "warm",
+        cluster=notation.shape("--cluster-dims", given.get("cluster", 1), names),
     )
-    binary = build(Path(file), card.arch, kernel and notation.kernel_name(kernel, names), options)
-    return Variant({}, binary, with_numba_arrays(binary, launch))
+    kernel = given.get("kernel")
+    return kernel and notation.kernel_name(kernel, names), launch
 
 
 def build_options(given: BuildAndLaunch) -> BuildOptions:

@@ -19,6 +19,7 @@ from kernelcast.pipeline.predicting import LaunchOptions, chosen_card, predict
 
 _SETTINGS = {name: name for name in AXES} | {"power_limit": "power_limit_w"}
 _MOST_VALUES = 1000
+_MOST_PARAMETER_VALUES = 100_000
 _FORMS = "N=256..8192 (doubling), N=256..8192:x4, N=256..1024:+256 or N=100,200,500"
 
 
@@ -55,6 +56,24 @@ def parse_sweep(text: str) -> tuple[str, tuple[float, ...]]:
     if len(values) > _MOST_VALUES:
         raise KernelcastError(f"--sweep has over {_MOST_VALUES} values; take a larger step")
     return name, tuple(dict.fromkeys(values))
+
+
+def parse_parameter(text: str) -> tuple[str, list[int | float | str]]:
+    """As `parse_sweep`, for `--param`, whose values may also be words such as `float` or `true`."""
+    name, _, written = (part.strip() for part in text.partition("="))
+    if not name.isidentifier() or not written:
+        raise KernelcastError(f"--param '{text}' is not NAME=VALUES; write {_FORMS}")
+    values: list[int | float | str] = []
+    for item in brackets.items(written):
+        try:
+            values += itertools.islice(_values(item), _MOST_PARAMETER_VALUES + 1)
+        except KernelcastError as error:
+            if ".." in item or not item.strip():
+                raise KernelcastError(str(error).replace("--sweep", f"--param {name}")) from error
+            values.append(item.strip())
+        if len(values) > _MOST_PARAMETER_VALUES:
+            raise KernelcastError(f"--param {name} has over {_MOST_PARAMETER_VALUES:,} values")
+    return name, values
 
 
 def parse_setting_sweeps(

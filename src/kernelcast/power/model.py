@@ -11,7 +11,7 @@ from kernelcast.gpus import Gpu, Power
 from kernelcast.power.activity import EVENTS, Activity, activity_of, activity_of_shares
 
 COMPONENTS = ("idle", "static", *EVENTS)
-"""`idle` is the board and its memory with nothing running; `static`, the SMs' leakage and clocks."""
+"""`idle` is the board and its memory at rest; `static`, the SMs' leakage and clocks."""
 
 
 @dataclass(frozen=True)

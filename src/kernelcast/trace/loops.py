@@ -19,6 +19,10 @@ _KEPT_INSTRUCTIONS = 3000
 
 Later folds in the same nest wait for a half, a quarter and then an eighth as much.
 """
+_KEPT_TRIPS = 20
+_LONG_BODY_FACTOR = 3
+"""A long body runs for more, up to this many trips: with only a few, the code after the loop
+overlaps them, and the skipped ones are priced too low."""
 _MOST_TRIPS = 1 << 34
 """More than any 32-bit counter can take to meet its bound, and minutes on any card."""
 _MOST_STALLS = 64
@@ -92,7 +96,8 @@ class Loops:
             return False
         earlier = sum(self._folds[around] for around in self.plan.loops_around[header])
         kept = (self.instructions - visit.instructions) << min(earlier, 3)
-        early = whole_warps and kept < _KEPT_INSTRUCTIONS and visit.owed is None
+        wanted = _KEPT_INSTRUCTIONS * (_LONG_BODY_FACTOR if visit.trips < _KEPT_TRIPS else 1)
+        early = whole_warps and kept < wanted and visit.owed is None
         inexact = (loop.erratic and not visit.guessed) or (
             self.accesses.known_reads > visit.known_reads and whole_warps
         )

@@ -16,6 +16,7 @@ from kernelcast.pipeline.predicting import check_model
 from kernelcast.sass.costs import timing_of
 from kernelcast.toolchain import DEFAULT_CUDA, build
 from kernelcast.tuning.executor import Crash, run_tasks
+from kernelcast.tuning.forecasting import reason_of
 from kernelcast.tuning.measured import MeasuredRow, read_measured, select
 from kernelcast.tuning.problem import Problem, read_problem
 from kernelcast.tuning.scores import Scores, score
@@ -132,7 +133,7 @@ def _forecast_group(
     except MissingExtraError:
         raise
     except Exception as error:
-        return [ValidatedRow(row, failure=_reason(error)) for row in rows]
+        return [ValidatedRow(row, failure=reason_of(error)) for row in rows]
     validated = []
     traced = functools.cache(lambda launch: prepare(binary, launch, gpu))
     for row in rows:
@@ -140,15 +141,8 @@ def _forecast_group(
             setting = replace(traced(problem.launch(row.config)), gpu=held_at(gpu, row.core_mhz))
             validated.append(ValidatedRow(row, forecast_setting(setting, model)))
         except Exception as error:
-            validated.append(ValidatedRow(row, failure=_reason(error)))
+            validated.append(ValidatedRow(row, failure=reason_of(error)))
     return validated
-
-
-def _reason(error: Exception) -> str:
-    """A fault of kernelcast's own on one row is reported too, rather than end a long run."""
-    if isinstance(error, KernelcastError):
-        return str(error)
-    return f"internal error, {type(error).__name__}: {error}"
 
 
 def _scored(problem: Problem, gpu: Gpu, model: str, rows: tuple[ValidatedRow, ...]) -> Validation:

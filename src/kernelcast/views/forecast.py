@@ -133,7 +133,8 @@ def _facts(forecast: Forecast, rates: Throughput, gpu: Gpu) -> Iterator[tuple[st
     )
     yield (
         "Launch",
-        f"grid {shape_text(forecast.grid)}, block {shape_text(forecast.block)}, {forecast.cache} L2",
+        f"grid {shape_text(forecast.grid)}, block {shape_text(forecast.block)}, "
+        f"{forecast.cache} L2",
     )
 
 

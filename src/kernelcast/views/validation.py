@@ -1,12 +1,11 @@
 """A validation's scores as text and JSON, and its rows as CSV."""
 
-import csv
-import io
 from dataclasses import asdict
 
 from kernelcast.tuning.validation import ValidatedRow, Validation
 from kernelcast.views.documents import Document
 from kernelcast.views.layout import counted, duration, paragraph, percent, table
+from kernelcast.views.spreadsheet import csv_text
 
 _ROWS_FORMAT_VERSION = 1
 _ROW_COLUMNS = (
@@ -70,12 +69,9 @@ def validation_subject(validation: Validation) -> str:
 def rows_csv(validation: Validation) -> str:
     """One line for each row. The file can be read back as a table of measurements."""
     names = _parameters(validation)
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*names, *(f"kernelcast_{c}" if c in names else c for c in _ROW_COLUMNS)])
-    for row in validation.rows:
-        writer.writerow(map(_cell, [*map(row.measured.config.get, names), *_results(row)]))
-    return text.getvalue()
+    header = [*names, *(f"kernelcast_{c}" if c in names else c for c in _ROW_COLUMNS)]
+    rows = ([*map(row.measured.config.get, names), *_results(row)] for row in validation.rows)
+    return csv_text([header, *rows])
 
 
 def _parameters(validation: Validation) -> list[str]:
@@ -119,13 +115,3 @@ def _results(row: ValidatedRow) -> list[object]:
         results = [*times_ms, row.error, forecast.limiter, *resources]
     core_mhz = forecast.core_mhz if forecast else measured.core_mhz
     return [core_mhz, 1e3 * measured.time_s, *results, row.failure, _ROWS_FORMAT_VERSION]
-
-
-def _cell(value: object) -> object:
-    if isinstance(value, float):
-        return f"{value:.9g}"
-    if not isinstance(value, str):
-        return value
-    text = " ".join(value.split())
-    # A spreadsheet would run text that starts like this as a formula.
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text

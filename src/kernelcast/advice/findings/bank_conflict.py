@@ -38,7 +38,7 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
         wasted,
         f"{taken / words[worst]:.3g}-way conflict, {taken - words[worst]:.3g} of {taken:.3g} "
         "wavefronts wasted",
-        _remedy(padding, int(subject.lane_bytes[worst])),
+        _remedy(padding, int(subject.lane_bytes[worst]), _widest(subject)),
         "high" if padding else "low",
         2 * subject.time_share(wasted.sum() * subject.setting.wavefront_cycles),
         trial,
@@ -48,10 +48,16 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
 def _padding(subject: Subject, wasted: Array) -> Padding | None:
     seen = subject.trace.timeline.conflicts
     sample = next((i for line in subject.by_line(wasted) for i in line if i in seen), None)
-    return None if sample is None else find_padding(seen[sample], int(subject.lane_bytes[sample]))
+    if sample is None:
+        return None
+    return find_padding(seen[sample], int(subject.lane_bytes[sample]), _widest(subject))
 
 
-def _remedy(padding: Padding | None, size: int) -> str:
+def _widest(subject: Subject) -> int:
+    return int(subject.lane_bytes[subject.accesses(Space.SHARED)].max())
+
+
+def _remedy(padding: Padding | None, size: int, widest: int) -> str:
     if padding is None:
         return "No padding suits these addresses: let neighbouring threads use neighbouring words"
     words = padding.pad_bytes // 4
@@ -67,4 +73,6 @@ def _remedy(padding: Padding | None, size: int) -> str:
         unit = max(size, 4)
         elements = f", in units of {unit} bytes" * (size != 4)
         text += f", or swizzle the column as column ^ (row % {128 // unit}){elements}"
+    if padding.pad_bytes % widest:
+        text += f". If the kernel's {widest}-byte accesses reach this array, that misaligns them"
     return text

@@ -7,6 +7,7 @@ import numpy as np
 from kernelcast.advice.subject import Subject, Suspect
 from kernelcast.sass.opcodes import Space
 from kernelcast.timing.state import Stall
+from kernelcast.trace.values import Array
 
 
 def suspects(subject: Subject) -> Iterator[Suspect]:
@@ -20,21 +21,37 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
         needless[index] = not ((loop.start <= shared) & (shared < loop.stop)).any()
     spare = waits[needless].sum() > 0.5 * waits.sum()
     chosen = needless if spare else barriers
+    seconds = _after_another(subject, barriers)
+    removed = seconds if seconds.any() and not spare else chosen
     yield Suspect(
         waits * chosen,
         f"Warps spend {waits[chosen].sum():.0%} of their time at barriers"
         + ", and no shared memory is used around this one" * bool(spare),
         "Remove the barrier, unless it orders global memory; __syncwarp() suffices within a warp"
         if spare
-        else "Do more between barriers, use two buffers so that one barrier a step suffices, even "
-        "out the warps' work, or use smaller blocks so that others can run meanwhile",
-        "high" if spare else "low",
+        else "Use two buffers in turn, so that one barrier a step suffices"
+        if seconds.any()
+        else "Do more between barriers, even out the warps' work, or use smaller blocks so that "
+        "others can run meanwhile",
+        "high" if spare else "medium" if seconds.any() else "low",
         min(float(waits[chosen].sum()), 1 - subject.busy()),
         lambda: subject.trial.without(
-            chosen | (np.roll(chosen, -1) & subject.running("WARPSYNC", "NOP"))
+            removed | (np.roll(removed, -1) & subject.running("WARPSYNC", "NOP"))
         ),
         symptom=not spare,
     )
+
+
+def _after_another(subject: Subject, barriers: Array) -> Array:
+    """In each loop that has barriers on several lines, those of its last line."""
+    found = np.zeros_like(barriers)
+    for index in np.flatnonzero(barriers).tolist():
+        loop = _span(subject, index)
+        own = loop.start + np.flatnonzero(barriers[loop])
+        places = [subject.code[each].location or each for each in own]
+        in_loop = loop.stop - loop.start < len(subject.code)
+        found[index] = in_loop and places[0] != places[-1] == places[own.tolist().index(index)]
+    return found
 
 
 def _span(subject: Subject, index: int) -> slice:

@@ -70,4 +70,4 @@ def _parting(subject: Subject, step: int, row: int) -> int:
     fuller = np.flatnonzero(timeline.lanes[:step, row] > timeline.lanes[step, row])
     earlier = (blocks[number] for number in timeline.step_block[fuller[::-1]])
     forks = (b for b in earlier if len(b.successors) > 1 or b.ending is Ending.EXIT)
-    return next((block.stop - 1 for block in forks), blocks[timeline.step_block[step]].start)
+    return int(next((b.stop - 1 for b in forks), blocks[timeline.step_block[step]].start))

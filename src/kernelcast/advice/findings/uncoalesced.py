@@ -31,7 +31,8 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
         "Sort or group the indices, so that neighbouring threads reach for neighbouring elements"
         if gathers
         else "Let threadIdx.x run along the array's last dimension: swap the indices, store "
-        "fields as separate arrays, or go through a shared tile"
+        "fields as separate arrays, or go through a padded shared tile. If each thread needs "
+        "neighbouring elements, load them as one vector"
     )
     waiting = float(subject.stalled(Stall.GLOBAL_MEMORY, Stall.LOAD_STORE_QUEUE).sum())
     yield Suspect(

@@ -12,7 +12,7 @@ from kernelcast.pipeline.throughput import throughput
 from kernelcast.timing.roofline_chart import roofline_chart
 from kernelcast.timing.warp_timeline import warp_timeline
 from kernelcast.views.cards import occupancy_phrase, power_note, validation_note
-from kernelcast.views.forecast import shape_text, limiter_phrase
+from kernelcast.views.forecast import limiter_phrase, shape_text
 from kernelcast.views.listing import region_facts, region_title
 from kernelcast.views.report.code import code_panes, finding_links
 from kernelcast.views.report.diagrams import graph_diagram, timeline_diagram

@@ -1,0 +1,159 @@
+"""What is tuned, a T1 problem or a launch with parameters, and each configuration's candidate."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from kernelcast.errors import KernelcastError
+from kernelcast.gpus import Gpu, adjusted
+from kernelcast.launch_files import is_launch_file
+from kernelcast.pipeline.notation import GivenArgument, Shape
+from kernelcast.pipeline.predicting import BuildAndLaunch, build_options, cuda_launch
+from kernelcast.pipeline.triton_launches import is_triton_input
+from kernelcast.toolchain import BuildOptions
+from kernelcast.toolchain.flags import sort_flags
+from kernelcast.toolchain.includes import scan_includes
+from kernelcast.toolchain.source import Source, decode, read_file, without_comments
+from kernelcast.tuning.forecasting import Candidate, WholeCandidate
+from kernelcast.tuning.problem import Config, Problem, Setting, TuningParameter
+
+CARD_SETTINGS = {
+    "core_mhz": "core_mhz",
+    "nvml_gr_clock": "core_mhz",
+    "mem_mhz": "mem_mhz",
+    "nvml_mem_clock": "mem_mhz",
+    "power_limit": "power_limit_w",
+    "power_limit_w": "power_limit_w",
+    "nvml_pwr_limit": "power_limit_w",
+}
+"""Parameters that set the card, under our names and Kernel Tuner's."""
+
+Shapes = tuple[Shape | None, Shape | None, Iterable[GivenArgument]]
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    source: Path
+    inputs: tuple[Path, ...]
+    complete: bool
+    """Whether `inputs` is sure to hold all that a build reads, so that results may be reused."""
+    parameters: tuple[TuningParameter, ...]
+    conditions: tuple[str, ...]
+    candidate: Callable[[Config], Candidate | WholeCandidate]
+
+
+def of_problem(
+    problem: Problem, gpu: Gpu, params: Mapping[str, Iterable[Setting]], given: BuildAndLaunch
+) -> Subject:
+    """`params` replace the values of the problem's parameters, or add to them."""
+    own = {parameter.name: parameter for parameter in problem.parameters}
+    parameters = own | {p.name: p for p in _parameters(params)}
+    added = {name for name in parameters if name not in own and name in CARD_SETTINGS}
+    problem = replace(problem, parameters=tuple(p for n, p in parameters.items() if n not in added))
+    extra = build_options(given)
+
+    def candidate(config: Config) -> Candidate:
+        kernels = {name: value for name, value in config.items() if name not in added}
+        base = problem.build_options(kernels, extra.cuda)
+        options = BuildOptions(
+            {**extra.defines, **base.defines},
+            (*base.include_dirs, *extra.include_dirs),
+            (*base.flags, *extra.flags),
+            extra.cuda,
+        )
+        launch = replace(problem.launch(kernels), cache=given.get("cache") or "warm")
+        return Candidate(config, _card(gpu, config), problem.kernel_name(kernels), options, launch)
+
+    if problem.language.lower() != "cuda":
+        problem.build_options({})  # it says why
+    folders, flags = (*problem.include_dirs, *extra.include_dirs), (*problem.flags, *extra.flags)
+    texts, complete = _sources(problem.source, BuildOptions(extra.defines, folders, flags))
+    every = tuple(parameters.values())
+    return Subject(
+        problem.kernel, problem.source, tuple(texts), complete, every, problem.conditions, candidate
+    )
+
+
+def of_launch(
+    file: Path,
+    gpu: Gpu,
+    shape: Shapes,
+    params: Mapping[str, Iterable[Setting]],
+    given: BuildAndLaunch,
+) -> Subject:
+    """A parameter that the source mentions is a macro, unless `--kernel` or `--set` has it."""
+    if not (parameters := _parameters(params)):
+        raise KernelcastError(
+            "there is nothing to tune; give a T1 problem, or parameters as in --param TILE=16,32"
+        )
+    defines, variables = given.get("defines") or {}, given.get("variables") or {}
+    whole, kernel = is_launch_file(file) or is_triton_input(file), given.get("kernel") or ""
+    path = Path(str(file).partition("::")[0])
+    texts, complete = (
+        ({path.absolute(): ""}, False) if whole else _sources(file, build_options(given))
+    )
+    words = set(re.findall(r"\w+", " ".join(map(without_comments, texts.values()))))
+    in_template = set(re.findall(r"\w+", kernel.partition("<")[2]))
+    names = [p.name for p in parameters if p.name not in CARD_SETTINGS]
+    macros = {n for n in names if (whole or n in words) and n not in (*in_template, *variables)}
+    macros |= set(names) & set(defines)
+    said = repr(
+        (shape, kernel, [given.get(key) for key in ("shared_bytes", "cluster")], defines, variables)
+    )
+    if unused := [n for n in names if n not in macros and n not in re.findall(r"\w+", said)]:
+        raise KernelcastError(
+            f"the parameter {unused[0]} is in neither the source nor the launch; check its spelling"
+        )
+    for name in set(names) & in_template:  # `gemm<BM,8>` for `gemm<{BM},8>`
+        kernel = re.sub(rf"(?<=[<,])\s*{name}\s*(?=[,>])", f"{{{name}}}", kernel)
+
+    def candidate(config: Config) -> Candidate | WholeCandidate:
+        plain = {name: config[name] for name in names if name not in macros}
+        keywords: BuildAndLaunch = {
+            **given,
+            "kernel": kernel or None,
+            "defines": {**{name: config[name] for name in names if name in macros}, **defines}
+            | {name: config[name] for name in macros},
+            "variables": {**plain, **variables} | plain,
+        }
+        card = _card(gpu, config)
+        if whole:
+            return WholeCandidate(config, card, shape, keywords)
+        name, launch = cuda_launch(card, *shape, keywords)
+        return Candidate(config, card, name, build_options(keywords), launch)
+
+    return Subject(
+        given.get("kernel") or file.name, file, tuple(texts), complete, parameters, (), candidate
+    )
+
+
+def _parameters(params: Mapping[str, Iterable[Setting]]) -> tuple[TuningParameter, ...]:
+    found = []
+    for name, given in params.items():
+        values = (given,) if isinstance(given, str) else tuple(dict.fromkeys(given))
+        if not name.isidentifier() or not values:
+            raise KernelcastError(
+                f"the parameter '{name}' needs a plain name and at least one value"
+            )
+        found.append(
+            TuningParameter(name, tuple(getattr(v, "item", lambda v=v: v)() for v in values))
+        )
+    return tuple(found)
+
+
+def _card(gpu: Gpu, config: Config) -> Gpu:
+    chosen: dict[str, Any] = {CARD_SETTINGS[n]: v for n, v in config.items() if n in CARD_SETTINGS}
+    if texts := [value for value in chosen.values() if isinstance(value, str)]:
+        raise KernelcastError(f"a clock or a power limit must be a number, not '{texts[0]}'")
+    return adjusted(gpu, **chosen)
+
+
+def _sources(file: Path, options: BuildOptions) -> tuple[dict[Path, str], bool]:
+    """The file and the user's headers, each with its text."""
+    source = Source(file.absolute(), decode(read_file(file)))
+    includes = scan_includes(source, sort_flags(options), ())
+    every: Sequence[Source] = [source, *(header.source for header in includes.headers)]
+    return {each.path.absolute(): each.text for each in every}, includes.complete
