@@ -1,9 +1,11 @@
 """From a Triton kernel and a launch as the user gives them, to cubins and plain launches."""
 
+import contextlib
+import functools
 import numbers
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -37,6 +39,15 @@ class Rejected:
 
 
 @dataclass(frozen=True)
+class Candidate:
+    """A config that is yet to be compiled."""
+
+    config: Mapping[str, Any]
+    compile: Callable[[], Variant | Rejected]
+    """Runs none of the user's host code, so it is safe in a process forked after CUDA started."""
+
+
+@dataclass(frozen=True)
 class TritonRequest:
     kernel: Any
     """A kernel, a compiled kernel, `file.py::kernel`, or a cache folder."""
@@ -54,13 +65,9 @@ class TritonRequest:
 
     def variants(self, arch: str, sms: int) -> list[Variant | Rejected]:
         host, kernel = triton.Host(arch, sms), self.kernel
-        names = notation.known_names(self.defines, self.variables, sms)
-        scope = argument_notation.Scope(names)
-        given = [_argument(each, scope, n) for n, each in enumerate(self.args, 1)]
-        args = tuple(each for each in given if not isinstance(each, Keyword))
-        by_name = {each.name: each.value for each in given if isinstance(each, Keyword)}
-        path, name = _split(kernel) if isinstance(kernel, str | Path) else (None, None)
-        if triton.is_compiled_object(kernel) or (path and path.is_dir()):
+        names, args, by_name = self._arguments(sms)
+        path, name = self._place
+        if self.is_compiled:
             if by_name:
                 raise LaunchError("a compiled kernel takes its arguments in order, not by name")
             if self.meta:
@@ -75,10 +82,26 @@ class TritonRequest:
             launch = triton.lowered_launch(compiled, values, grid, self.cache)
             return [Variant({}, compiled.binary, launch)]
         with triton.hosted(host):
-            if path:
-                kernel = triton.load_script_kernel(path, name or self.name, host)
-            calls = triton.calls(self._call(kernel, args, by_name, names))
+            calls = self._calls(host, args, by_name, names)
             return [self._variant(call, host, names) for call in calls]
+
+    @property
+    def is_compiled(self) -> bool:
+        path, _ = self._place
+        return triton.is_compiled_object(self.kernel) or bool(path and path.is_dir())
+
+    def candidates(self, host: triton.Host) -> list[Candidate]:
+        """Run the hooks, heuristics and grid of each config, under whichever driver is active."""
+        names, args, by_name = self._arguments(host.sms)
+        found = []
+        for call in self._calls(host, args, by_name, names):
+            defaults = {p.name: p.default for p in call.kernel.params if p.has_default}
+            settled = self
+            with contextlib.suppress(KernelcastError):  # compiling tells the cause better
+                settled = replace(self, grid=self._programs(defaults | call.named, names))
+            compile_it = functools.partial(settled._hosted_variant, call, host, names)
+            found.append(Candidate(call.config, compile_it))
+        return found
 
     def only_variant(self, arch: str, sms: int) -> Variant:
         """For running the kernel, where one config has to be named."""
@@ -89,6 +112,30 @@ class TritonRequest:
         if isinstance(first, Rejected):
             raise first.error
         return first
+
+    @property
+    def _place(self) -> tuple[Path | None, str | None]:
+        return _split(self.kernel) if isinstance(self.kernel, str | Path) else (None, None)
+
+    def _arguments(self, sms: int) -> tuple[Names, tuple[Any, ...], dict[str, Any]]:
+        names = notation.known_names(self.defines, self.variables, sms)
+        scope = argument_notation.Scope(names)
+        given = [_argument(each, scope, n) for n, each in enumerate(self.args, 1)]
+        args = tuple(each for each in given if not isinstance(each, Keyword))
+        return names, args, {each.name: each.value for each in given if isinstance(each, Keyword)}
+
+    def _calls(
+        self, host: triton.Host, args: tuple[Any, ...], by_name: dict[str, Any], names: Names
+    ) -> Iterable[triton.Call]:
+        path, name = self._place
+        kernel = triton.load_script_kernel(path, name or self.name, host) if path else self.kernel
+        return triton.calls(self._call(kernel, args, by_name, names))
+
+    def _hosted_variant(
+        self, call: triton.Call, host: triton.Host, names: Names
+    ) -> Variant | Rejected:
+        with triton.hosted(host):
+            return self._variant(call, host, names)
 
     def _call(
         self, kernel: Any, args: tuple[Any, ...], by_name: dict[str, Any], names: Names

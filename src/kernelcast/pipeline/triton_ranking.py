@@ -1,6 +1,6 @@
 """Forecasts each autotune config of a Triton kernel, and picks the fastest as the tuner would."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -25,11 +25,13 @@ class Ranking:
     ranked: tuple[Ranked, ...]
     """Fastest first, and never empty."""
     rejected: tuple[Rejected, ...]
+    slower: int = 0
+    """How many more were forecast, and left out by `top`."""
 
     @property
     def best(self) -> Forecast:
         """The fastest forecast, with the choice of config among its assumptions."""
-        first, count = self.ranked[0], len(self.ranked)
+        first, count = self.ranked[0], len(self.ranked) + self.slower
         if not first.config:
             return first.forecast
         note = f"the autotune config is {config_text(first.config)}"
@@ -41,16 +43,23 @@ class Ranking:
 
 
 def rank_variants(request: TritonRequest, gpu: Gpu, model: str) -> Ranking:
-    ranked, rejected = [], []
-    for variant in request.variants(gpu.arch, gpu.sms):
-        if isinstance(variant, Rejected):
-            rejected.append(variant)
-            continue
-        try:
-            forecast = forecast_launch(variant.binary, variant.launch, gpu, model)
-            ranked.append(Ranked(variant.config, forecast, variant))
-        except LaunchError as error:
-            rejected.append(Rejected(variant.config, error))
+    variants = request.variants(gpu.arch, gpu.sms)
+    return ranking_of([forecast_variant(variant, gpu, model) for variant in variants])
+
+
+def forecast_variant(variant: Variant | Rejected, gpu: Gpu, model: str) -> Ranked | Rejected:
+    if isinstance(variant, Rejected):
+        return variant
+    try:
+        forecast = forecast_launch(variant.binary, variant.launch, gpu, model)
+    except LaunchError as error:
+        return Rejected(variant.config, error)
+    return Ranked(variant.config, forecast, variant)
+
+
+def ranking_of(outcomes: Collection[Ranked | Rejected], top: int | None = None) -> Ranking:
+    ranked = [each for each in outcomes if isinstance(each, Ranked)]
+    rejected = [each for each in outcomes if isinstance(each, Rejected)]
     if not ranked:
         first = rejected[0]
         if len({str(each.error) for each in rejected}) == 1:
@@ -59,4 +68,5 @@ def rank_variants(request: TritonRequest, gpu: Gpu, model: str) -> Ranking:
             f"none of the {len(rejected)} autotune configs can run. "
             f"With {config_text(first.config)}: {first.error}"
         )
-    return Ranking(tuple(sorted(ranked, key=lambda each: each.forecast.time_s)), tuple(rejected))
+    ranked.sort(key=lambda each: each.forecast.time_s)
+    return Ranking(tuple(ranked[:top]), tuple(rejected), len(ranked) - len(ranked[:top]))

@@ -19,6 +19,7 @@ from kernelcast.toolchain.triton.decorators import Call, option_names
 from kernelcast.toolchain.triton.host import Host, import_triton
 
 _ALWAYS_SHOWN = ("num_warps", "num_stages")
+_FROM_KNOBS = ("instrumentation_mode", "fpsan_homomorphic_casts")
 _MOST_MESSAGE_LINES = 12
 
 
@@ -31,6 +32,8 @@ def compile_call(call: Call, host: Host) -> tuple[Compiled, dict[str, Any], list
     _check_arguments(call)
     keywords = dict(call.keywords)
     keywords["debug"] = bool(keywords.get("debug", function.debug) or triton.knobs.runtime.debug)
+    for name in _FROM_KNOBS:
+        keywords.setdefault(name, getattr(triton.knobs.compilation, name))
     try:
         *_, target, backend, binder = function.create_binder()
         bound, specialisation, rest = binder(*call.args, **keywords)
@@ -49,8 +52,11 @@ def compile_call(call: Call, host: Host) -> tuple[Compiled, dict[str, Any], list
             [type(value).__name__ for value in constants.values()],
             sorted(native.get_cache_invalidating_env_vars().items()),
         )
-        if not (parts := entry.read()):
-            entry.write(parts := _compile(source, target, options))
+        shared = _compile(source, target, options, shared=True) if host.shares_cache else None
+        if shared and _names_own_file(shared):
+            parts = _parts(shared)
+        elif not (parts := entry.read() or []):
+            entry.write(parts := _parts(_compile(source, target, options)))
     except Exception as error:
         raise CompileError(_explained(error, function, host)) from error
     cubin, metadata, ir = parts
@@ -129,8 +135,13 @@ def _check_arguments(call: Call) -> None:
         )
 
 
-def _compile(source: Any, target: Any, options: Any) -> list[bytes]:
-    # Triton's cache ignores a kernel's path, so a hit there could name the lines of another file.
+def _names_own_file(kernel: Any) -> bool:
+    """Triton's cache ignores a kernel's path, so a hit there can name the lines of another file."""
+    files = re.findall(r'loc\("([^"]+)":\d', kernel.asm.get("ttir", ""))
+    return "ttir" in kernel.asm and (not files or kernel.src.fn.file_name in files)
+
+
+def _compile(source: Any, target: Any, options: Any, shared: bool = False) -> Any:
     triton = import_triton()
     with (
         scratch_folder() as folder,
@@ -138,8 +149,9 @@ def _compile(source: Any, target: Any, options: Any) -> list[bytes]:
         _diagnostics(folder / "diagnostics.log"),
         contextlib.redirect_stdout(io.StringIO()),  # a failure of ptxas prints all of the PTX
     ):
-        triton.knobs.cache.dir = str(folder)
-        return _parts(triton.compile(source, target=target, options=options.__dict__))
+        if not shared:
+            triton.knobs.cache.dir = str(folder)
+        return triton.compile(source, target=target, options=options.__dict__)
 
 
 @contextlib.contextmanager

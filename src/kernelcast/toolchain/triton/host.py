@@ -28,6 +28,8 @@ class Host:
 
     arch: str
     sms: int
+    shares_cache: bool = False
+    """Whether kernels are compiled into Triton's cache, where a real launch finds them."""
 
     @property
     def target(self) -> Target:
