@@ -68,7 +68,8 @@ class _Trials:
         try:
             tune = strategy_map[name].tune
             for seed in range(self.seeds):
-                fresh, start = copy.copy(space), time.process_time()
+                fresh = copy.deepcopy(space)  # strategies shuffle the neighbours that it remembers
+                start = time.process_time()
                 deadline = start + self.most_cpu_s - spent_s
                 count = self._lookups(tune, seed, fresh, runner, options, deadline)
                 if count is None:
