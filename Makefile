@@ -50,6 +50,7 @@ accuracy: $(DEV)
 	$(BIN)/python benchmarks/accuracy.py $(ARGS)
 
 benchmark: $(DEV)
+	$(BIN)/python benchmarks/tuning_speed.py
 	$(BIN)/python benchmarks/speed.py $(ARGS)
 
 corpus: $(DEV)
@@ -94,6 +95,6 @@ $(CORE): | $(BIN)/pip
 
 # Not cu12 as well: its runtime wheel and that of cu11 overwrite each other's headers.
 $(DEV): | $(BIN)/pip
-	$(INSTALL) '.[dev,nvcc,cu11,cuda,opencl,triton,tuner,cluster]'
+	$(INSTALL) '.[dev,nvcc,cu11,cuda,opencl,triton,tuner,cluster,learn]'
 	@rm -f .venv/.installed-*
 	@touch $@ $(CORE)

@@ -60,8 +60,9 @@ def main() -> None:
         lookups = next((n for n, time_s in enumerate(found, 1) if time_s <= WITHIN * best_s), None)
         gaps.append(min(found[:TOP]) / best_s - 1)
         print(
-            f"seed {seed}: the top {TOP} come within {gaps[-1]:.1%} of the optimum; {lookups} lookups "
-            f"to get within 5%; {cpu_s() - start_s:.0f} s of CPU, {tuning.reused} results reused",
+            f"seed {seed}: the top {TOP} come within {gaps[-1]:.1%} of the optimum; "
+            f"{lookups} lookups to get within 5%; {cpu_s() - start_s:.0f} s of CPU, "
+            f"{tuning.reused} results reused",
             flush=True,
         )
     print(f"median: {statistics.median(gaps):.1%}")

@@ -14,8 +14,8 @@ GPU, PEAK_FLOP_PER_S = "a100-sxm4-40gb", 19.5e12
 FIXES = {
     "sgemm_2_shared": ({"reload"}, "shared memory"),
     "sgemm_3_registers": ({"reload"}, "register"),
-    "sgemm_4_two_buffers": ({"barrier_wait"}, "two buffers"),
-    "sgemm_5_small_blocks": ({"barrier_wait", "tail"}, "smaller"),
+    "sgemm_4_small_blocks": ({"tail"}, "smaller"),
+    "sgemm_5_two_buffers": ({"barrier_wait"}, "two buffers"),
     "conv_2_shared": ({"reload"}, "shared memory"),
     "conv_3_registers": ({"reload"}, "register"),
     "conv_4_small_blocks": ({"tail"}, "smaller"),
@@ -49,6 +49,7 @@ def test_the_last_sgemm_reaches_85_percent_of_peak():
     assert 0.85 <= share_of_peak(advice(SGEMM[-1]).forecast) <= 1
 
 
-def test_the_last_sgemm_with_every_iteration_simulated(monkeypatch):
+def test_folding_its_long_loop_prices_it_as_running_every_iteration_does(monkeypatch):
+    folded_s = advice(SGEMM[-1]).forecast.time_s
     monkeypatch.setattr(loops, "_KEPT_INSTRUCTIONS", 10**6)
-    assert share_of_peak(kernelcast.predict(SGEMM[-1], GPU)) == pytest.approx(0.85, abs=0.01)
+    assert kernelcast.predict(SGEMM[-1], GPU).time_s == pytest.approx(folded_s, rel=0.02)

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-import kernelcast
 from kernelcast.errors import CompileError, KernelcastError, MissingExtraError
 from kernelcast.forecast import Forecast
 from kernelcast.gpus import Gpu
@@ -77,7 +76,10 @@ class Forecaster:
                 raise
             except Exception as error:
                 stage: Stage = "compile" if isinstance(error, CompileError) else "runtime"
-                outcome = RejectedConfig(config, stage, reason_of(error)[:_MOST_REASON_CHARACTERS])
+                reason = (
+                    reason_of(error).replace(str(self.root), "") if self.root else reason_of(error)
+                )
+                outcome = RejectedConfig(config, stage, reason[:_MOST_REASON_CHARACTERS])
             spent_s[number] += time.monotonic() - start
             if self.timeout_s and spent_s[number] > self.timeout_s:
                 outcome = overran(config, self.timeout_s)
@@ -158,8 +160,8 @@ def key_of(*values: object) -> str:
 @functools.cache
 def code_stamp() -> str:
     """Changes with any of kernelcast's own code, so that no stored forecast outlives its model."""
-    files = sorted(Path(kernelcast.__file__).parent.rglob("*.py"))
-    return digest("".join([kernelcast.__version__, *map(stamp, files)]).encode())
+    files = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return digest("".join(map(stamp, files)).encode())
 
 
 def store_outcome(entry: Entry, outcome: Outcome) -> None:

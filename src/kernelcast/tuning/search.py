@@ -139,7 +139,8 @@ class _Run(Generic[_Result]):
         """A task holds several configurations, which share one run of the disassembler."""
         slots = max(self._executor.slots, 1)
         while self._waiting and self._submitted <= slots:
-            size = min(-(-len(self._waiting) // slots), _MOST_PER_TASK)
+            # They shrink towards the end, so that the workers finish together.
+            size = min(-(-len(self._waiting) // (2 * slots)), _MOST_PER_TASK)
             self._submit(tuple(self._waiting.popleft() for _ in range(size)))
         if self._progress and self.total:
             self._progress(self._done, self.total)
