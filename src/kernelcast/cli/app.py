@@ -20,6 +20,7 @@ _COMMANDS = (
     "what-if",
     "diff",
     "profile",
+    "scale",
     "inspect",
     "annotate",
     "capture",
