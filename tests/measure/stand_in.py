@@ -8,7 +8,10 @@ import ctypes
 import dataclasses
 import functools
 import itertools
+import json
 import math
+import os
+import pathlib
 import types
 import uuid
 from collections import deque
@@ -18,6 +21,7 @@ from cuda.bindings import driver as real
 
 from kernelcast.measure.cuda import open_cuda
 from kernelcast.measure.device import Clock
+from kernelcast.storage import write_whole
 from kernelcast.toolchain.cubin import Cubin
 
 OK = real.CUresult.CUDA_SUCCESS
@@ -68,6 +72,7 @@ class Card(Clock):
         self.faulted = False
         self.throttle_bits = lambda time_s: 0
         self.neighbour_share = 0
+        self.sm_share = 1
 
     def now_s(self):
         return self.time_s
@@ -401,14 +406,97 @@ class Nvml:
         return ["this one"] + ["another"] * bool(self.card.neighbour_share)
 
 
-def open_stand_in(card, api=None, nvml=None, index=0):
-    device = open_cuda(index, api or Api(card), nvml or Nvml(card), card)
+class GreenApi(Api):
+    """With green contexts, which come in steps of 2 SMs, and of at least 4, as on sm_86."""
+
+    def _resource(self, sms):
+        resource = real.CUdevResource()
+        resource.sm.smCount = sms
+        return resource
+
+    def _cuDeviceGetDevResource(self, card, kind):
+        assert kind.name == "CU_DEV_RESOURCE_TYPE_SM"
+        return OK, self._resource(self.attributes["MULTIPROCESSOR_COUNT"])
+
+    def _cuDevSmResourceSplitByCount(self, groups, whole, flags, least):
+        if (sms := max(least + least % 2, 4)) > whole.sm.smCount:
+            return failure("INVALID_RESOURCE_CONFIGURATION", None, None, None)
+        return OK, [self._resource(sms)], 1, self._resource(whole.sm.smCount - sms)
+
+    def _cuDevResourceGenerateDesc(self, resources, count):
+        return OK, real.CUdevResourceDesc(sum(each.sm.smCount for each in resources[:count]))
+
+    def _cuGreenCtxCreate(self, description, card, flags):
+        assert flags == real.CUgreenCtxCreate_flags.CU_GREEN_CTX_DEFAULT_STREAM
+        return self._hold(int(description))
+
+    def _cuGreenCtxGetDevResource(self, green, kind):
+        return OK, self._resource(self.held[green])
+
+    def _cuCtxFromGreenCtx(self, green):
+        return OK, real.CUcontext(1000 + self.held[green])
+
+    def _cuGreenCtxDestroy(self, green):
+        assert "stream" not in self.held.values() and "current" not in self.held
+        return self._drop(green)
+
+    def _cuStreamCreate(self, flags):
+        """A stream belongs to the context that is current."""
+        if (context := int(self.held["current"])) > 1000:
+            self.card.sm_share = (context - 1000) / self.attributes["MULTIPROCESSOR_COUNT"]
+        return super()._cuStreamCreate(flags)
+
+
+class LockingNvml(Nvml):
+    """Keeps its locks in the file that STAND_IN_LOCKS names, so that all processes share them."""
+
+    def __init__(self, card=None):
+        super().__init__(card or Card())
+
+    def _change(self, clock, mhz):
+        if clock in os.environ.get("STAND_IN_FORBIDDEN", ""):
+            raise pynvml.NVMLError(pynvml.NVML_ERROR_NO_PERMISSION)
+        held = {name: value for name, value in (locks() | {clock: mhz}).items() if value}
+        write_whole(pathlib.Path(os.environ["STAND_IN_LOCKS"]), json.dumps(held).encode())
+
+    def _nvmlDeviceSetGpuLockedClocks(self, handle, least, most):
+        self._change("core", most)
+
+    def _nvmlDeviceSetMemoryLockedClocks(self, handle, least, most):
+        self._change("memory", most)
+
+    def _nvmlDeviceResetGpuLockedClocks(self, handle):
+        self._change("core", None)
+
+    def _nvmlDeviceResetMemoryLockedClocks(self, handle):
+        self._change("memory", None)
+
+    def _nvmlDeviceGetSupportedMemoryClocks(self, handle):
+        return [9751, 5001, 810]
+
+    def _nvmlDeviceGetSupportedGraphicsClocks(self, handle, mem_mhz):
+        return list(range(2100, 209, -15))
+
+    def _nvmlDeviceGetClockInfo(self, handle, clock):
+        """Under load it holds no more than 1800 MHz, whatever is locked."""
+        name = "core" if clock == pynvml.NVML_CLOCK_SM else "memory"
+        return min(locks().get(name, math.inf), super()._nvmlDeviceGetClockInfo(handle, clock))
+
+
+def locks():
+    path = pathlib.Path(os.environ.get("STAND_IN_LOCKS", ""))
+    return json.loads(path.read_text()) if path.is_file() else {}
+
+
+def open_stand_in(card, api=None, nvml=None, index=0, sms=None):
+    device = open_cuda(index, api or GreenApi(card), nvml or Nvml(card), card, sms)
     device.info = dataclasses.replace(device.info, simulated=True)
     return device
 
 
-def open_by_name(name):
-    """For gpu-check. A launch takes 0.1 ms a block, and the kernel `stencil` faults."""
-    card = Card(lambda launched: 1e-4 * math.prod(launched.grid))
+def open_by_name(name, sms=None):
+    """A launch takes 0.1 ms a block on the whole card at 1800 MHz, and `stencil` faults."""
+    slowdown = max(1800 / locks().get("core", 1800), 1)
+    card = Card(lambda launched: 1e-4 * math.prod(launched.grid) * slowdown / card.sm_share)
     card.fault = "stencil"
-    return open_stand_in(card)
+    return open_stand_in(card, nvml=LockingNvml(card), sms=sms)

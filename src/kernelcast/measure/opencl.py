@@ -36,7 +36,7 @@ __kernel void evict(__global uint4* data) {
 """
 
 
-def open_opencl(index: int) -> Device:
+def open_opencl(index: int, sms: int | None = None) -> Device:
     # The loader in PyOpenCL's wheel may not look where the system keeps its drivers.
     if "OCL_ICD_VENDORS" not in os.environ and any(_SYSTEM_VENDORS.glob("*.icd")):
         os.environ["OCL_ICD_VENDORS"] = str(_SYSTEM_VENDORS)
@@ -57,7 +57,21 @@ def open_opencl(index: int) -> Device:
     if index >= len(devices):
         listed = ", ".join(f"opencl:{n} ({each.name.strip()})" for n, each in enumerate(devices))
         raise NoDeviceError(f"there is no opencl:{index}; choose one of {listed}")
-    return OpenClDevice(cl, devices[index], f"opencl:{index}")
+    return OpenClDevice(cl, _part_of(cl, devices[index], sms), f"opencl:{index}")
+
+
+def _part_of(cl: Any, device: Any, sms: int | None) -> Any:
+    """A sub-device of `sms` compute units."""
+    if sms is None or sms >= device.max_compute_units:
+        return device
+    kinds = cl.device_partition_property
+    for request in ([kinds.BY_COUNTS, sms, kinds.BY_COUNTS_LIST_END], [kinds.EQUALLY, sms]):
+        with contextlib.suppress(cl.Error, IndexError):
+            return device.create_sub_devices(request)[0]
+    raise DeviceError(
+        f"the driver of {device.name.strip()} makes no sub-device of that size, and most GPU "
+        "drivers make none; on an NVIDIA card, use --device cuda:0"
+    )
 
 
 class OpenClDevice(Device):

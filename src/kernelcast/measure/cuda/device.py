@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from kernelcast.errors import KernelcastError
 from kernelcast.measure.cuda.driver import Driver
 from kernelcast.measure.cuda.facts import card_name, card_uuid, describe
+from kernelcast.measure.cuda.green import green_context
 from kernelcast.measure.cuda.launching import Launcher
 from kernelcast.measure.cuda.stream import Stream
 from kernelcast.measure.cuda.tensor_maps import encode_tiled
@@ -33,7 +35,13 @@ _EVICT_THREADS, _EVICT_BYTES_PER_THREAD = 256, 16
 _DRAIN_S = 2.0
 
 
-def open_cuda(index: int, api: Any = None, nvml: Any = None, clock: Clock | None = None) -> Device:
+def open_cuda(
+    index: int,
+    api: Any = None,
+    nvml: Any = None,
+    clock: Clock | None = None,
+    sms: int | None = None,
+) -> Device:
     """`api` and `nvml` stand in for `cuda.bindings.driver` and `pynvml`."""
     if os.environ.get("CUDA_LAUNCH_BLOCKING", "0") not in ("", "0"):
         raise DeviceError("CUDA_LAUNCH_BLOCKING would put the host's delays in each time; unset it")
@@ -43,11 +51,13 @@ def open_cuda(index: int, api: Any = None, nvml: Any = None, clock: Clock | None
         cards = [f"cuda:{n} ({card_name(driver, driver('cuDeviceGet', n))})" for n in range(count)]
         fix = f"choose one of {', '.join(cards)}" if cards else "check CUDA_VISIBLE_DEVICES"
         raise NoDeviceError(f"there is no cuda:{index}; {fix}")
-    return CudaDevice(driver, index, nvml, clock)
+    return CudaDevice(driver, index, nvml, clock, sms)
 
 
 class CudaDevice(Device):
-    def __init__(self, driver: Driver, index: int, nvml: Any, clock: Clock | None) -> None:
+    def __init__(
+        self, driver: Driver, index: int, nvml: Any, clock: Clock | None, sms: int | None = None
+    ) -> None:
         self._driver = driver
         self._modules: dict[bytes, Any] = {}
         self._memories: set[Memory] = set()
@@ -62,6 +72,9 @@ class CudaDevice(Device):
             # The primary context, so that memory can be shared with other libraries.
             context = driver("cuDevicePrimaryCtxRetain", card)
             self._cleanup.callback(driver.release, "cuDevicePrimaryCtxRelease", card)
+            if sms is not None and sms < self.info.sms:
+                context, granted = green_context(driver, card, sms, self._cleanup)
+                self.info = replace(self.info, sms=granted)
             driver("cuCtxPushCurrent", context)
             self._cleanup.callback(driver.release, "cuCtxPopCurrent")
             self._stream = Stream(driver, self.info, self._helper("gate"), self._cleanup)

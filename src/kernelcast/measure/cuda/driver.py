@@ -35,6 +35,7 @@ _FIXES: dict[str, tuple[type[KernelcastError], str]] = {
     "OUT_OF_MEMORY": (DeviceMemoryError, "use smaller buffers, or end other programs on the card"),
     "LAUNCH_OUT_OF_RESOURCES": (LaunchError, "use a smaller block, or fewer registers"),
     "INVALID_CLUSTER_SIZE": (LaunchError, "make the grid a multiple of the cluster"),
+    "INVALID_RESOURCE_CONFIGURATION": (DeviceError, "ask for another number of SMs"),
     "INVALID_IMAGE": (DeviceError, _UPDATE),
     "NO_BINARY_FOR_GPU": (DeviceError, _UPDATE),
 }

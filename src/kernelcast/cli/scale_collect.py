@@ -1,0 +1,126 @@
+"""`kernelcast scale collect` and `kernelcast scale simulate`."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from kernelcast.cli import measure, options
+from kernelcast.cli.output import check_output, show
+from kernelcast.cli.progress import Report, progress
+from kernelcast.errors import KernelcastError
+from kernelcast.storage import write_whole
+
+if TYPE_CHECKING:
+    from kernelcast.scaling.sweeps import Swept
+
+Files = Annotated[
+    list[Path], Argument(metavar="LAUNCHES.toml...", help="Launch files, one per application.")
+]
+Output = Annotated[Path, Option("-o", "--output", metavar="TABLE.csv", help="The table to write.")]
+Counts = Annotated[
+    str | None, Option("--sms", metavar="N,N,...", help="SM counts; an 8x range by default.")
+]
+CoreClocks = Annotated[str | None, Option("--core-mhz", metavar="MHZ,...", help="Core clocks.")]
+MemClocks = Annotated[str | None, Option("--mem-mhz", metavar="MHZ,...", help="Memory clocks.")]
+SetClocks = Annotated[
+    bool, Option("--set-clocks", help="Allow locking the card's clocks until the end. Needs root.")
+]
+TracedGpu = Annotated[
+    str | None,
+    Option("--gpu", metavar="GPU", help="The card to trace on, if the device is not a known one."),
+]
+
+
+def collect(
+    files: Files,
+    output: Output,
+    device: measure.Device = "cuda:0",
+    sms: Counts = None,
+    core_mhz: CoreClocks = None,
+    mem_mhz: MemClocks = None,
+    set_clocks: SetClocks = False,
+    gpu: TracedGpu = None,
+    variables: options.Variables = None,
+    quick: measure.Quick = False,
+    timeout_s: measure.Timeout = 30.0,
+    as_json: options.Json = False,
+) -> None:
+    """Measure launches over SM counts, and clocks if allowed, into a training table.
+
+    Run it again to resume. The CUDA path has never run on a card.
+    """
+    from kernelcast.measure import FULL, QUICK
+    from kernelcast.scaling.collecting import Plan, collect_table
+    from kernelcast.scaling.journal import journal_of
+
+    clocks = (_numbers("--core-mhz", core_mhz) or (), _numbers("--mem-mhz", mem_mhz) or ())
+    effort = replace(QUICK if quick else FULL, timeout_s=timeout_s)
+    plan = Plan(device, _numbers("--sms", sms), *clocks, set_clocks, gpu, effort)
+    check_output(output, [*files, Path(gpu or "")])
+    if output.exists() and output.stat().st_size and not journal_of(output).exists():
+        raise KernelcastError(
+            f"{output} exists, but not {journal_of(output).name}, from which it would resume; "
+            "remove it, or choose another output"
+        )
+    names = options.assignments("--set", variables)
+    with progress("Measuring") as report:
+        swept = collect_table(files, journal_of(output), plan, names, _saver(output, report))
+    _finish(swept, output, as_json)
+
+
+def simulate(
+    files: Files,
+    gpu: options.GpuName,
+    output: Output,
+    sms: Counts = None,
+    core_mhz: CoreClocks = None,
+    mem_mhz: MemClocks = None,
+    variables: options.Variables = None,
+    as_json: options.Json = False,
+) -> None:
+    """Forecast launches over SM counts and both clocks, into a table that is marked simulated."""
+    from kernelcast.scaling.journal import journal_of
+    from kernelcast.scaling.simulating import simulate_table
+
+    axes = _numbers("--sms", sms), _numbers("--core-mhz", core_mhz), _numbers("--mem-mhz", mem_mhz)
+    check_output(output, [*files, Path(gpu)])
+    if journal_of(output).exists():
+        raise KernelcastError(f"{output} is the table of a scale collect; choose another output")
+    names = options.assignments("--set", variables)
+    with progress("Simulating") as report:
+        swept = simulate_table(files, gpu, *axes, names, _saver(output, report))
+    _finish(swept, output, as_json)
+
+
+def _numbers(option: str, text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(each) for each in text.split(",")]
+    except ValueError:
+        raise KernelcastError(f"{option} takes numbers with commas between, not '{text}'") from None
+
+
+def _save(swept: "Swept", output: Path) -> None:
+    from kernelcast.views.scale_collect import swept_csv
+
+    write_whole(output, swept_csv(swept).encode())
+
+
+def _saver(output: Path, report: Report) -> Callable[["Swept"], None]:
+    def save(swept: "Swept") -> None:
+        if swept.rows:
+            _save(swept, output)
+            report(len(swept.rows), len(swept.rows) + swept.left)
+
+    return save
+
+
+def _finish(swept: "Swept", output: Path, as_json: bool) -> None:
+    from kernelcast.views.scale_collect import swept_document, swept_text
+
+    if not swept.rows:
+        raise KernelcastError("\n".join(("no launch gave a row:", *swept.failures)))
+    _save(swept, output)
+    show(as_json, swept_document(swept, output), swept_text(swept, output))

@@ -1,0 +1,74 @@
+"""The measurements of a sweep as JSON lines, from which it resumes and its table is made."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TypeAlias
+
+from kernelcast.errors import KernelcastError
+from kernelcast.measure import DeviceInfo
+from kernelcast.storage import write_whole
+from kernelcast.tables import read_text
+
+FORMAT_VERSION = 1
+
+Cell: TypeAlias = tuple[int, int | None, int | None]
+"""The SMs granted, and the core and memory clocks that were locked."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    kernel: str
+    digest: str
+    sms: int
+    locked_core_mhz: int | None
+    locked_mem_mhz: int | None
+    core_mhz: float | None
+    """This and the next are observed."""
+    mem_mhz: float | None
+    time_s: float
+    power_w: float | None
+    quick: bool
+    counters: Mapping[str, float | None]
+
+    @property
+    def cell(self) -> Cell:
+        return self.sms, self.locked_core_mhz, self.locked_mem_mhz
+
+
+def journal_of(table: Path) -> Path:
+    return table.with_name(f"{table.name}.runs.jsonl")
+
+
+def read_journal(path: Path, info: DeviceInfo) -> list[Entry]:
+    """Empty if there is no file. One of another device is refused."""
+    if not path.exists():
+        return []
+    try:
+        header, *lines = (json.loads(line) for line in read_text(path).splitlines() if line.strip())
+        if header["format_version"] != FORMAT_VERSION:
+            raise KernelcastError(f"{path} has another format version; choose another output")
+        if header != _header(info):
+            raise KernelcastError(
+                f"{path} is of another device ({header['device']}, {header['sms']} SMs); choose "
+                "another output"
+            )
+        return [Entry(**line) for line in lines]
+    except (ValueError, TypeError, KeyError) as error:
+        raise KernelcastError(f"{path} is damaged ({error}); choose another output") from error
+
+
+def add_entry(path: Path, info: DeviceInfo, entry: Entry) -> None:
+    start = read_text(path).rstrip() if path.exists() else json.dumps(_header(info))
+    write_whole(path, f"{start}\n{json.dumps(asdict(entry))}\n".encode())
+
+
+def _header(info: DeviceInfo) -> dict[str, object]:
+    return {
+        "format_version": FORMAT_VERSION,
+        "device": info.name,
+        "backend": info.backend,
+        "sms": info.sms,
+        "simulated": info.simulated,
+    }
