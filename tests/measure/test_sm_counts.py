@@ -1,11 +1,14 @@
 """Devices opened on some of their SMs."""
 
+from pathlib import Path
+
+import numpy as np
 import pytest
 from cuda.bindings import driver as real
 from stand_in import GreenApi, open_stand_in
 from test_cuda import WITHOUT_DRIVER
 
-from kernelcast.measure import DeviceError
+from kernelcast.measure import Call, DeviceError, open_device
 
 
 @pytest.mark.parametrize(("asked", "granted"), [(1, 4), (9, 10), (40, 40), (82, 82), (99, 82)])
@@ -29,6 +32,30 @@ def test_an_mps_share_is_refused_since_it_would_widen_the_context(card, monkeypa
     monkeypatch.setenv("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE", "50")
     with pytest.raises(DeviceError, match="unset it"):
         open_stand_in(card, sms=8)
+
+
+def ticks_by_thread_on_one_unit():
+    def ticks():
+        stats = Path("/proc/self/task").glob("*/stat")
+        return {path: int(path.read_text().rpartition(")")[2].split()[11]) for path in stats}
+
+    source = """__kernel void work(__global float* x) {
+        for (int i = 0; i < 2000; i++) x[get_global_id(0)] = x[get_global_id(0)] * 0.999f + 0.1f;
+    }"""
+    with open_device("opencl:0", 1) as device:
+        data = device.put(np.ones(1 << 17, np.float32))
+        call = Call(device.compile(source), (2048, 1, 1), (64, 1, 1), (data,))
+        device.run(call)
+        before = ticks()
+        device.run(call)
+        return sorted(count - before.get(path, 0) for path, count in ticks().items())
+
+
+def test_a_sub_device_of_one_unit_works_on_one_thread(opencl):
+    if opencl.info.sms < 2 or opencl.info.kind != "cpu":
+        pytest.skip("it needs a CPU device of several cores")
+    *_, second, busiest = ticks_by_thread_on_one_unit()
+    assert second < busiest / 2
 
 
 @WITHOUT_DRIVER

@@ -85,7 +85,8 @@ class OpenClDevice(Device):
         with self._checked("open the device"):
             self._context = cl.Context([device])
             profiling = cl.command_queue_properties.PROFILING_ENABLE
-            self._queue = cl.CommandQueue(self._context, properties=profiling)
+            # By default the queue is on the context's device, which on PoCL is the whole parent.
+            self._queue = cl.CommandQueue(self._context, device, properties=profiling)
 
     def compile(
         self, source: str, kernel: str | None = None, options: BuildOptions = _NO_OPTIONS

@@ -149,9 +149,10 @@ class _Sweep:
         )
         gpu = self._traced_card()
         self._grant_counts()
+        cores, memories = list[int | None](core) or [None], list[int | None](memory) or [None]
         self.cells = [
             (sms, core_mhz, mem_mhz)
-            for mem_mhz, core_mhz in itertools.product(memory or [None], core or [None])
+            for mem_mhz, core_mhz in itertools.product(memories, cores)
             for sms in self._asked
         ]
         known = {each.kernel: each for each in entries}
@@ -311,9 +312,17 @@ def _measure_tasks(
                 raise _DisturbedError(f"the device was {cause}; run again to retry")
             if found.loop_throttle_reasons:  # the power is then that of a lower clock
                 found = replace(found, power_w=None)
-            figures = (found.core_mhz, found.mem_mhz, found.time_s, found.power_w)
-            quick = not plan.effort.power_s
-            entry = Entry(subject.name, task.digest, *cell, *figures, quick, task.counters)
+            entry = Entry(
+                subject.name,
+                task.digest,
+                *cell,
+                core_mhz=found.core_mhz,
+                mem_mhz=found.mem_mhz,
+                time_s=found.time_s,
+                power_w=found.power_w,
+                quick=not plan.effort.power_s,
+                counters=task.counters,
+            )
             add_entry(journal, info, entry)
             if time.time() > deadline:
                 return
