@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from gpu_check import sm_sweep
 from gpu_check.archive import Archive, Row, Status, StoredLaunch
 from gpu_check.case_study import SHAPES, Shape, compare
 from gpu_check.catalogue import CATALOGUE, ROOT, Case, Split, read_catalogue
@@ -27,6 +28,7 @@ from kernelcast.measure import (
     measure_kernel,
     open_device,
 )
+from kernelcast.scaling.collecting import Plan
 
 BUDGET_S = 400.0
 """With the time that the launch in hand may take to time out, a part stays under 8 minutes."""
@@ -42,11 +44,12 @@ class Job:
     budget_s: float = BUDGET_S
     catalogue: Path = CATALOGUE
     effort: Effort = FULL
-    open_device: Callable[[str], Device] = open_device
+    open_device: Callable[..., Device] = open_device
     kernelcast: tuple[str, ...] = (sys.executable, "-m", "kernelcast")
     tests: Path = ROOT / "tests"
     shapes: tuple[Shape, ...] = SHAPES
     import_torch: Callable[[], Any] = import_torch
+    sms: tuple[int, ...] | None = None
 
 
 def gpu_tests(job: Job, path: Path) -> Status:
@@ -110,12 +113,21 @@ def case_study(job: Job, path: Path) -> Status:
     return "failed" if any(each.error for each in archive.comparisons.values()) else "done"
 
 
+def sweep_sms(job: Job, path: Path) -> Status:
+    """Some of the catalogue's launches over an 8x range of SM counts."""
+    plan = Plan(
+        job.device, job.sms, effort=job.effort, budget_s=job.budget_s, open_device=job.open_device
+    )
+    return sm_sweep.sweep(job.catalogue, plan, path)
+
+
 PARTS: dict[str, Callable[[Job, Path], Status]] = {
     "tests": gpu_tests,
     **{name: functools.partial(suite, name) for name in SUITES},
     "examples-fit": functools.partial(examples, "fit"),
     "examples-held-out": functools.partial(examples, "held-out"),
     "case-study": case_study,
+    "sm-sweep": sweep_sms,
 }
 
 

@@ -1,5 +1,6 @@
 """`make gpu-check` and its scoring, from end to end, with a simulated card and suite."""
 
+import csv
 import dataclasses
 import json
 import re
@@ -9,7 +10,7 @@ import zipfile
 import numpy as np
 import pytest
 import stand_in
-from gpu_check import scoring
+from gpu_check import scoring, sm_sweep
 from gpu_check.agreement import compare_suites
 from gpu_check.archive import Archive, StoredLaunch
 from gpu_check.catalogue import ROOT, read_catalogue
@@ -76,6 +77,7 @@ def job(tmp_path_factory):
         kernelcast=(sys.executable, "-c", SUITE),
         tests=folder,
         shapes=(),
+        sms=(9,),
     )
 
 
@@ -135,10 +137,38 @@ def test_a_fault_costs_one_launch_and_every_part_is_recorded(path):
         **dict.fromkeys(("tests", "suite", "suite-again", "examples-fit"), "done"),
         "examples-held-out": "failed",
         "case-study": "done",
+        "sm-sweep": "done",
     }
     assert "stencil faulted" in archive.rows["stencil warm"].error
     assert archive.rows["softmax warm"].measurement.time_s == pytest.approx(4e-4)
     assert "1 passed" in archive.files["tests.log"]
+
+
+def test_the_sm_sweep_is_archived_with_the_counts_granted(path):
+    rows = list(csv.DictReader(Archive.read(path).files[sm_sweep.TABLE].splitlines()))
+    assert [(row["kernel"], row["sms"], row["source"]) for row in rows] == [
+        ("copy/copy N=4096 B=256 cold", sms, "simulated") for sms in ("82", "10")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("source", "erratic", "met", "part"),
+    [
+        ("measured", 0, True, "15%: met"),
+        ("measured", 1, False, "15%: MISSED"),
+        ("simulated", 1, True, "not accuracy"),
+    ],
+)
+def test_the_sm_sweep_is_held_to_its_target_only_if_measured(path, source, erratic, met, part):
+    pytest.importorskip("sklearn")
+    archive, random = Archive.read(path), np.random.default_rng(0)
+    archive.files[sm_sweep.TABLE] = "kernel,sms,time_ms,source,warp_instructions\n" + "".join(
+        f"app{n}/k,{sms},{64 / sms * random.lognormal(0, erratic)},{source},{n + 1}\n"
+        for n in range(8)
+        for sms in (8, 32, 64)
+    )
+    (line,), verdict = sm_sweep.score(archive)
+    assert verdict == met and part in line
 
 
 def test_the_archive_is_portable_text(path):
