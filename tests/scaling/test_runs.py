@@ -65,6 +65,7 @@ def test_nvprof_is_turned_into_a_tables_units(data_dir):
         "warp_instructions": 280434841,
     }
     assert {name: run.counters[name] for name in expected} == pytest.approx(expected, rel=1e-3)
+    assert run.time_s == pytest.approx(126094305 * 32 / (165.125 * 2**30), rel=1e-4)
 
 
 def test_ncu_is_offered_under_the_names_of_nvprof_and_dcgm(tmp_path):

@@ -89,3 +89,9 @@ def test_dicts_and_frames_are_read_alike():
 def test_a_table_that_cannot_be_used_says_why(read, text, words):
     with pytest.raises(KernelcastError, match=words):
         read(text)
+
+
+def test_totals_stray_text_and_units_in_cells_change_no_run(read):
+    table = read(TABLE.replace("4.5,50.5", "4.5 ms,50.5W") + "```\nTotal,3000,3200,23,242,4\n")
+    assert table.runs == read(TABLE).runs
+    assert table.notes == ("2 row(s) of totals or mere text are left out",)

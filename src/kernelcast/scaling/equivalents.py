@@ -39,7 +39,7 @@ _DCGM = {
     "utilization.gpu": "gpu_utilization",
     "utilization.memory": "mem_copy_utilization",
 }
-_NCU = {
+_NCU: dict[str, tuple[float, *tuple[str, ...]]] = {
     "ipc": (1, "sm__inst_executed.avg.per_cycle_active", "Executed Ipc Active"),
     "eligible_warps_per_cycle": (1, "smsp__warps_eligible.sum.per_cycle_active"),
     "sm_efficiency": (0.01, "smsp__cycles_active.avg.pct_of_peak_sustained_elapsed"),
@@ -73,6 +73,17 @@ def kernel_counters(kernel: ProfiledKernel, profiler: Profiler | None) -> dict[s
         if found := [counters[name] for name in names if name in counters]:
             counters = dict.fromkeys(names, found[0]) | counters
     return _as_dcgm(kernel, counters.get("sm_active", math.nan)) | counters
+
+
+def implied_time_s(kernel: ProfiledKernel) -> float | None:
+    """nvprof's metrics hold no duration, but a count over its throughput gives one."""
+    names = ("l2_read", "l2_write", "dram_read", "dram_write")
+    pairs = (
+        (kernel.metrics.get(f"{name}_transactions", 0), kernel.metrics.get(f"{name}_throughput", 0))
+        for name in names
+    )
+    sectors, bytes_per_s = max((pair for pair in pairs if all(pair)), default=(0, 1))
+    return sectors * _SECTOR_BYTES / bytes_per_s or None
 
 
 def working_samples(log: GpuLog) -> tuple[bool, ...]:
@@ -112,7 +123,7 @@ def _from_ncu(metrics: Mapping[str, float]) -> dict[str, float]:
     if "Eligible Warps Per Scheduler" in metrics:
         found["eligible_warps_per_cycle"] = metrics["Eligible Warps Per Scheduler"] * _SCHEDULERS
     for counter, (scale, *names) in _NCU.items():
-        if values := [metrics[str(name)] for name in names if name in metrics]:
+        if values := [metrics[name] for name in names if name in metrics]:
             found[counter] = values[0] * scale
     return found
 

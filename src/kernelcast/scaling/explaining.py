@@ -165,7 +165,10 @@ def _divided(run: Run, by: float | None, suffix: str) -> dict[str, float]:
 
 def _mix(run: Run, counted: bool) -> dict[str, float]:
     if counted:
-        return _divided(run, _instructions(run), "per_inst")
+        mix = _divided(run, _instructions(run), "per_inst")
+        if "inst_per_warp" in mix:  # Its inverse would take half of its importance.
+            mix.pop("warps_per_inst", None)
+        return mix
     return _divided(run, run.time_s, "per_s")
 
 

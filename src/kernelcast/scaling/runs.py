@@ -10,7 +10,12 @@ from pathlib import Path
 from kernelcast.errors import KernelcastError
 from kernelcast.profiles import Decimal, GpuLog, Profile, ProfiledKernel, read_profile
 from kernelcast.profiles.logs import mean_where
-from kernelcast.scaling.equivalents import kernel_counters, log_counters, working_samples
+from kernelcast.scaling.equivalents import (
+    implied_time_s,
+    kernel_counters,
+    log_counters,
+    working_samples,
+)
 from kernelcast.scaling.records import AXES, HardwareSetting, Run
 from kernelcast.scaling.table import median_run, named, table_rows
 from kernelcast.tables import DELIMITERS, column_key, read_table, split_cells, stream_lines
@@ -148,6 +153,9 @@ def _from_profile(profile: Profile, name: str, kernel: str | None) -> BaseRuns:
     runs = []
     for (title, grid, block), launches in shapes.items():
         launch = _median_launch(launches)
+        if launch.time_s is None and (time_s := implied_time_s(launch)):
+            launch = replace(launch, time_s=time_s)
+            notes.append("the export has no duration; transactions over their throughput give one")
         runs.append(
             Run(
                 kernel=f"{title} <<<{grid}, {block}>>>" if sizes[title] > 1 else title,
@@ -161,7 +169,7 @@ def _from_profile(profile: Profile, name: str, kernel: str | None) -> BaseRuns:
         notes.append("of a kernel's launches of one size, the one with the median time is the base")
     if logged:
         notes.append("counters that only the log has are the whole program's, not each kernel's")
-    return BaseRuns(tuple(_chosen(runs, kernel)), False, tuple(notes))
+    return BaseRuns(tuple(_chosen(runs, kernel)), False, tuple(dict.fromkeys(notes)))
 
 
 def _median_launch(launches: Sequence[ProfiledKernel]) -> ProfiledKernel:

@@ -45,8 +45,8 @@ def similar_kernels(
         order = np.argsort(centre, kind="stable")
         groups.append(
             KernelGroup(
-                kernels[nearest],
-                tuple(kernels[member] for member in members),
+                kernels[int(nearest)],
+                tuple(kernels[member] for member in members.tolist()),
                 tuple(names[at] for at in order[::-1][:_TRAITS] if centre[at] > 0),
                 tuple(names[at] for at in order[:_TRAITS] if centre[at] < 0),
             )

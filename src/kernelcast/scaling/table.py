@@ -19,6 +19,7 @@ SECONDS = {"time_ms": 1e-3, "time_s": 1.0, "time_us": 1e-6}
 _NOT_COUNTERS = {"kernel", "source", "power_w", "energy_j", "energy_mj", *AXIS_NAMES, *SECONDS}
 _ROW_NUMBERS = re.compile(r"|index|unnamed_\d+")
 _UNKNOWN = {"", "na", "n_a", "nan", "nat", "null", "none"}
+_SUMMARIES = {"total", "totals", "grand_total", "average"}
 _MOST_NAMED = 6
 
 
@@ -72,16 +73,19 @@ def table_rows(table: Table) -> TableRows:
     places = {column_key(column): place for place, column in enumerate(table.columns)}
     places = {key: places[key] for key in keys if key not in ("kernel", "source")}
     runs, unread = [], dict[str, int]()
-    for row in table.rows:
+    for row in _without_summary(table.rows, kernel):
         values = {}
         for key, place in places.items():
-            value = table.number(row, place)
+            value = table.number(_without_unit(row, place, key), place)
             if value is not None and math.isfinite(value):
                 values[key] = value
             elif column_key(row.cells[place]) not in _UNKNOWN:
                 unread.setdefault(key, row.line)
-        runs.append(_run(row.cells[kernel], values))
+        if values:
+            runs.append(_run(row.cells[kernel], values))
     notes = []
+    if len(runs) < len(table.rows):
+        notes.append(f"{len(table.rows) - len(runs)} row(s) of totals or mere text are left out")
     if unread:
         cells = [f"{key} (line {line})" for key, line in unread.items()]
         notes.append(f"text where a number belongs counts as missing: {named(cells)}")
@@ -116,6 +120,22 @@ def named(names: Iterable[str]) -> str:
     listed = list(names)
     others = len(listed) - _MOST_NAMED
     return ", ".join(listed[:_MOST_NAMED]) + f" and {others} more" * (others > 0)
+
+
+def _without_summary(rows: Sequence[Row], kernel: int) -> Sequence[Row]:
+    """Without the row of totals that a spreadsheet puts last."""
+    names = [column_key(row.cells[kernel]) for row in rows]
+    summary = len(rows) > 2 and names[-1] in _SUMMARIES and names.count(names[-1]) == 1
+    return rows[:-1] if summary else rows
+
+
+def _without_unit(row: Row, place: int, key: str) -> Row:
+    """A cell may repeat its column's unit, as `2.5 ms` does under `time_ms`."""
+    cell, unit = row.cells[place].lower(), key.rpartition("_")[2]
+    if key not in _NOT_COUNTERS or not cell.endswith(unit):
+        return row
+    bare = cell.removesuffix(unit).strip()
+    return Row(row.line, (*row.cells[:place], bare, *row.cells[place + 1 :]))
 
 
 def _cell(value: object) -> str:
