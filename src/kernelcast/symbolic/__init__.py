@@ -1,0 +1,1 @@
+"""Cross-vendor models: symbolic counts of loopy kernels, formulas of them, and their calibration."""
