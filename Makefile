@@ -47,6 +47,7 @@ format: $(DEV)
 accuracy: $(DEV)
 	$(BIN)/python benchmarks/power.py
 	$(BIN)/python benchmarks/roofline.py
+	$(BIN)/python benchmarks/scaling.py
 	$(BIN)/python benchmarks/accuracy.py $(ARGS)
 
 benchmark: $(DEV)

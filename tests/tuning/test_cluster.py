@@ -117,6 +117,25 @@ def test_workers_get_the_files_and_reuse_their_subprocess(cluster, tmp_path):
     assert not any(copy.exists() for copy in copies) and all(map(gone, processes))
 
 
+def test_tune_gives_the_same_ranking_on_a_cluster(cluster, tmp_path):
+    import kernelcast
+
+    def tuned(**where):
+        (folder := tmp_path / str(len(where)) / "include").mkdir(parents=True)
+        (folder / "step.h").write_text("#if STEP == 3\n#error odd\n#endif\n")
+        (source := folder.parent / "fill.cu").write_text(
+            '#include "step.h"\n__global__ void fill(int* x) { x[threadIdx.x * STEP] = 1; }\n'
+        )
+        launch = source, "t4", 4096, 256, ["i32[4096]"]
+        return kernelcast.tune(*launch, params={"STEP": [1, 3, 16]}, include_dirs=[folder], **where)
+
+    local, remote = tuned(), tuned(cluster_address=cluster.address)
+    assert [(e.config, e.time_s) for e in remote.ranked] == [
+        (e.config, e.time_s) for e in local.ranked
+    ]
+    assert len(remote.ranked) == 2 and "odd" in remote.rejected[0].reason
+
+
 def test_time_limits_crashes_and_errors(cluster, tmp_path):
     with open_executor(act, cluster=cluster.address, timeout_s=60) as executor:
         executor.submit("hang", ("hang once", tmp_path / "hang"), timeout_s=1)

@@ -76,7 +76,7 @@ def predict(
 
 def _inputs(features: Features, raw: Floats, physical: Floats) -> Floats:
     scaled = np.clip(features.scaled(raw), -_REACH, 1 + _REACH)
-    return np.c_[scaled, features.balances(features.loads(raw)), physical.mean(1)]
+    return np.column_stack([scaled, features.balances(features.loads(raw)), physical.mean(1)])
 
 
 def _power_inputs(

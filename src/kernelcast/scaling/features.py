@@ -87,18 +87,20 @@ class Features:
         shares = raw @ self.mixing
         idle = 1 - shares[:, -1:] if self.mixing[:, -1].any() else 0 * shares[:, -1:]
         top = self.low[-2] + self.span[-2]
-        return np.c_[
-            shares[:, :1],
-            np.minimum(shares[:, 1:-1], 1.2),
-            np.clip(np.c_[idle, raw[:, -2] / top], 0, 1),
-        ]
+        return np.column_stack(
+            [
+                shares[:, :1],
+                np.minimum(shares[:, 1:-1], 1.2),
+                np.clip(np.c_[idle, raw[:, -2] / top], 0, 1),
+            ]
+        )
 
     @staticmethod
     def balances(loads: Floats) -> Floats:
         """The busiest on-chip resource, and the logarithm of DRAM's load over each one's."""
         on_chip = np.c_[loads[:, 1:5], loads[:, 1:5].max(1)]
         ratios = (np.maximum(loads[:, :1], 0) + _FLOOR) / (np.maximum(on_chip, 0) + _FLOOR)
-        return np.c_[on_chip[:, -1], np.log(ratios)]
+        return np.column_stack([on_chip[:, -1], np.log(ratios)])
 
 
 def needs_time(name: str) -> bool:

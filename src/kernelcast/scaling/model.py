@@ -172,6 +172,8 @@ class ScalingModel:
             )
         if lacking:
             yield f"Typical values stand in for the missing counters: {', '.join(lacking)}."
+        if absent := [name for name in ("time_s", "power_w") if not getattr(run, name)]:
+            yield f"The run has no {' or '.join(absent)}, so its ratios rest on a typical one."
 
     def _completed(
         self, given: HardwareSetting, usual: HardwareSetting, fixed: HardwareSetting | None = None

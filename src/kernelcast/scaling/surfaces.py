@@ -104,7 +104,7 @@ def surfaces(table: ScalingTable, grid: Grid, bases: Sequence[Run], figure: str)
         cell = cells.get(tuple(run.setting[axis] for axis in grid.axes))
         if run.kernel in rows and cell is not None and (value := getattr(run, figure)):
             found[rows[run.kernel], cell] = np.log(value)
-    return found - found[:, -1:]
+    return np.asarray(found - found[:, -1:])
 
 
 def filled(known: Floats, grid: Grid) -> Floats:
