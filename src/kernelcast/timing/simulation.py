@@ -58,7 +58,10 @@ def simulate(setting: Setting, placement: Placement, traffic: Traffic) -> Estima
         moved[Moved.L2_READ], moved[Moved.L2_WRITE], read, written, traffic.atomic_cycles
     )
     floor = max(throughput_bounds(setting, movement).values())
-    return Estimate(max(float(cycles), floor), movement, whole.stalls * plan.multiple)
+    stalls = whole.stalls * plan.multiple
+    # The scheduler charges the instruction that was held up. Users look for the barrier before it.
+    stalls[:, Stall.BARRIER] = np.roll(stalls[:, Stall.BARRIER], -1)
+    return Estimate(max(float(cycles), floor), movement, stalls)
 
 
 def issue_log(setting: Setting, placement: Placement, traffic: Traffic, most: int) -> Array:

@@ -12,8 +12,7 @@ from kernelcast.trace.values import Array
 
 def suspects(subject: Subject) -> Iterator[Suspect]:
     barriers = subject.running("BAR")
-    # The wait is charged to the instruction after the barrier.
-    waits = np.roll(subject.stalled(Stall.BARRIER), -1) * barriers
+    waits = subject.stalled(Stall.BARRIER) * barriers
     shared = np.flatnonzero(subject.totals.space == Space.SHARED)
     needless = barriers.copy()
     for index in np.flatnonzero(barriers).tolist():
