@@ -1,0 +1,128 @@
+"""Chooses the calibration kernels for a model and a target kernel."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kernelcast.errors import KernelcastError
+from kernelcast.symbolic.collection import calibration_kernels, generators
+from kernelcast.symbolic.counting import count_kernel
+from kernelcast.symbolic.features import Feature, parse_feature
+from kernelcast.symbolic.generators import BUILT_IN
+from kernelcast.symbolic.generators.generator import FLOATS
+from kernelcast.symbolic.model import Model
+from kernelcast.symbolic.records import KernelCase
+from kernelcast.symbolic.removal import Access, accesses, strip
+from kernelcast.symbolic.sources import launch_of
+
+_PADDINGS = (("add",), ("madd",))
+_LEAST_GROUPS = 64
+
+
+def choose_kernels(model: Model, target: KernelCase) -> list[KernelCase]:
+    """Kernels that exercise each of the model's features, and separate those that can be.
+
+    The target is stripped to each of its global access patterns in turn, and to its local memory.
+    The collection then adds what is missing, at the target's launch size. The target itself is
+    never chosen.
+    """
+
+    def row(case: KernelCase) -> tuple[float, ...]:
+        return tuple(count_kernel(case.kernel).evaluator(model.features)(case.sizes))
+
+    grid, block = launch_of(target)
+    threads, groups = math.prod(block), max(math.prod(grid), _LEAST_GROUPS)
+    chosen = calibration_kernels(["empty", f"threads:{threads}", f"groups:1,{groups},{4 * groups}"])
+    chosen = [case for case in chosen if any(row(case))]
+    for family in _in_place(target):
+        # Work that the model does not see would be charged to what it does see.
+        for case in family:
+            if any(row(case)) and row(case) not in map(row, chosen):
+                chosen.append(case)
+
+    features = [parse_feature(name) for name in model.features]
+    for family in _collected(features, threads, groups):
+        known = [row(case) for case in chosen]
+        if (rank := _rank(known)) == len(features):
+            break
+        if _rank([*known, *map(row, family)]) > rank:
+            chosen += [case for case in family if case.kernel != target.kernel]
+    if len(model.parameters) > len(features):
+        # A further parameter shapes a curve, which shows as arithmetic overtakes memory.
+        curve = calibration_kernels(["overlap", f"threads:{threads}", f"groups:{groups}"])
+        chosen += [case for case in curve if case.kernel != target.kernel]
+
+    for name, column in zip(
+        model.features, _table(list(map(row, chosen)), features).T, strict=True
+    ):
+        if not column.any():
+            raise KernelcastError(
+                f"neither the collection nor a part of {target.name} exercises {name}; "
+                "drop it from the formula, or register a generator that does"
+            )
+    return chosen
+
+
+def _table(rows: Sequence[Sequence[float]], features: Sequence[Feature]) -> NDArray[Any]:
+    return np.array(rows, float).reshape(len(rows), len(features))
+
+
+def _rank(rows: Sequence[Sequence[float]]) -> int:
+    if not rows:
+        return 0
+    table = np.array(rows, float)
+    return int(np.linalg.matrix_rank(table / np.maximum(table.max(0), 1), 1e-6))
+
+
+def _in_place(target: KernelCase) -> Iterator[list[KernelCase]]:
+    parts: dict[str, list[Access]] = {}
+    for each in accesses(target.kernel):
+        name = "$".join((each.array, *sorted(each.tags)))
+        name = f"{name} {'stores' if each.is_store else 'loads'}"
+        parts.setdefault("local memory" if each.is_local else name, []).append(each)
+    if len(parts) < 2:
+        return
+    for name, kept in parts.items():
+        has_loads = not all(each.is_store for each in kept)
+        yield [
+            KernelCase(
+                " + ".join((f"{target.name}: {name}", *padding)),
+                strip(target.kernel, kept, padding),
+                target.sizes,
+                ("removal",),
+            )
+            for padding in ((), *(_PADDINGS if has_loads else ()))
+        ]
+
+
+def _collected(
+    features: Sequence[Feature], threads: int, groups: int
+) -> Iterator[list[KernelCase]]:
+    """Each kernel at two sizes. Simple ones come first, and users' generators last."""
+    dtypes = [name for name in FLOATS if any(each.dtype == name for each in features)]
+    bounds = [
+        round(constraint.bound)
+        for feature in features
+        for constraint in feature.constraints
+        if constraint.quantity == "lstride0"
+    ]
+    strides = sorted({1, 0, *(n + step for n in bounds for step in (-1, 0, 1) if n + step > 0)})
+    strides.sort(key=lambda stride: stride != 1)
+    ops = dict.fromkeys(each.op or "madd" for each in features if each.kind == "op")
+    choices = next(each for each in BUILT_IN if each.name == "arithmetic").choices["op"]
+    wanted = ["global loads:0 stride:1"]
+    wanted += [f"global loads:2 stride:{stride}" for stride in strides]
+    wanted += [f"global loads:0 stride:1 store_stride:{n}" for n in strides if n > 1]
+    wanted += [f"arithmetic op:{op} iterations:8" for op in ops if op in choices]
+    wanted += ["global loads:1 stride:1", "barrier iterations:64"]
+    wanted += [f"local loads:16 stores:{n} stride:{stride}" for stride in strides for n in (1, 8)]
+    launch = [f"threads:{threads}", f"groups:{groups},{2 * groups}"]
+    for tags in map(str.split, wanted):
+        for dtype in dtypes or FLOATS[:1]:
+            typed = [] if tags[0] == "barrier" else [f"dtype:{dtype}"]
+            yield calibration_kernels([*tags, *typed, *launch])
+    for generator in generators()[len(BUILT_IN) :]:
+        yield calibration_kernels([generator.name])
