@@ -1,0 +1,209 @@
+"""A calibrated formula, and its predictions."""
+
+import functools
+import html
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+
+from kernelcast.errors import KernelcastError
+from kernelcast.symbolic.derivatives import Array, Tape, derivative
+from kernelcast.symbolic.features import parse_feature
+from kernelcast.symbolic.formula import Formula, parse_formula
+from kernelcast.symbolic.records import LoopyKernel
+
+Sizes: TypeAlias = Mapping[str, int]
+_MOST_KERNELS = 64
+
+
+@dataclass(frozen=True)
+class Parameter:
+    value: float
+    unit: str | None
+    """None where the formula leaves it open."""
+    standard_error: float | None
+
+
+@dataclass(frozen=True)
+class Calibration:
+    name: str
+    measured_s: float
+    fitted_s: float
+
+    @property
+    def error(self) -> float:
+        return self.fitted_s / self.measured_s - 1
+
+
+@dataclass(frozen=True)
+class Prediction:
+    time_s: float
+    uncertainty_s: float | None
+    """One standard deviation, from the fit alone. None where the calibration does not decide."""
+    terms_s: Mapping[str, float]
+    """By each term's text. They add up to `time_s`."""
+    upper_bounds: tuple[str, ...] = ()
+    """The features whose counts are only upper bounds."""
+    unpriced: tuple[str, ...] = ()
+    """The kinds of work in the kernel for which the formula has no feature."""
+
+    @property
+    def is_upper_bound(self) -> bool:
+        return bool(self.upper_bounds)
+
+    def _repr_html_(self) -> str:
+        spread = "" if self.uncertainty_s is None else f" ± {self.uncertainty_s:.2g}"
+        rows = [(term, f"{cost_s:.3g}") for term, cost_s in self.terms_s.items()]
+        notes = [f"{name} is only an upper bound" for name in self.upper_bounds]
+        notes += [f"the formula has no cost for {work}" for work in self.unpriced]
+        return _html(f"{self.time_s:.3g}{spread} s, predicted", [("term", "s"), *rows], notes)
+
+
+@dataclass(frozen=True)
+class _Counted:
+    kernel: LoopyKernel
+    features: Callable[[Sizes], Sequence[float]]
+    upper_bounds: tuple[str, ...]
+    unpriced: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class FittedModel:
+    formula: str
+    parameters: Mapping[str, Parameter]
+    calibration: tuple[Calibration, ...] = field(repr=False)
+    warnings: tuple[str, ...]
+    device: str | None
+    subgroup_size: int
+    scatter: float | None
+    """The standard deviation of the calibration's relative errors."""
+    spread: Sequence[Sequence[float]] = field(repr=False)
+    """The parameters' covariance is `scatter**2 * spread.T @ spread`."""
+    blind: Sequence[Sequence[float]] = field(repr=False)
+    """Each row is a change of the parameters that no calibration kernel would show."""
+    own_features: tuple[str, ...] = field(default=(), repr=False)
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return self._parsed.features
+
+    @property
+    def mean_error(self) -> float:
+        """The mean relative error on the calibration kernels themselves."""
+        return sum(abs(each.error) for each in self.calibration) / len(self.calibration)
+
+    def predict(self, kernel: LoopyKernel, sizes: Sizes) -> Prediction:
+        """A kernel is counted the first time that it is seen."""
+        counted = self._counted(kernel)
+        return self._prediction(counted.features(sizes), counted.upper_bounds, counted.unpriced)
+
+    def predict_values(self, row: Mapping[str, float] | Sequence[float]) -> Prediction:
+        """From the features by name, or in the order of `features`."""
+        return self._prediction(feature_row(self.features, row))
+
+    def bind(self, kernel: LoopyKernel) -> Callable[[Sizes], float]:
+        """The kernel's time in seconds, as a function of its sizes."""
+        features, values = self._counted(kernel).features, self._values
+        time = self._tape([self._parsed.expression]).numbers
+        return lambda sizes: _checked(time([*values, *features(sizes)])[0])
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        from kernelcast.symbolic.storage import save_fitted
+
+        save_fitted(self, Path(path))
+
+    def _repr_html_(self) -> str:
+        rows = [("parameter", "value", "standard error", "unit")]
+        for name, each in self.parameters.items():
+            error = "n/a" if each.standard_error is None else f"{each.standard_error:.2g}"
+            rows.append((name, f"{each.value:.3g}", error, each.unit or "n/a"))
+        title = f"Fitted to {len(self.calibration)} kernels, with {self.mean_error:.1%} mean error"
+        return _html(" on ".join(filter(None, (title, self.device))), rows, self.warnings)
+
+    def _counted(self, kernel: LoopyKernel) -> _Counted:
+        # Hashing a kernel takes longer than a prediction. Holding it keeps its id its own.
+        if id(kernel) not in self._known:
+            from kernelcast.symbolic.counting import count_kernel, describe
+
+            counts = count_kernel(kernel, self.subgroup_size)
+            inexact = tuple(name for name in self.features if not counts.is_exact(name))
+            features = [parse_feature(name) for name in self.features]
+            missed = (each for each in counts.entries if not any(map(each.may_match, features)))
+            unpriced = {describe(each)[0] for each in missed if each.kind in ("op", "mem_access")}
+            if len(self._known) >= _MOST_KERNELS:
+                del self._known[next(iter(self._known))]
+            self._known[id(kernel)] = _Counted(
+                kernel, counts.evaluator(self.features), inexact, tuple(sorted(unpriced))
+            )
+        return self._known[id(kernel)]
+
+    def _prediction(self, features: Sequence[float], *caveats: tuple[str, ...]) -> Prediction:
+        time_s, *rest = self._in_full.numbers([*self._values, *features])
+        terms_s = dict(zip(self._parsed.terms, rest, strict=False))
+        slopes = [each if math.isfinite(each) else 0.0 for each in rest[len(terms_s) :]]
+        moves = (self._directions @ slopes).tolist()
+        seen, unseen = moves[: len(self.spread)], moves[len(self.spread) :]
+        uncertainty_s = None
+        if self.scatter is not None and math.hypot(*unseen) <= 1e-4 * time_s:
+            uncertainty_s = self.scatter * math.hypot(time_s, *seen)
+        return Prediction(_checked(time_s), uncertainty_s, terms_s, *caveats)
+
+    def _tape(self, expressions: Sequence[object]) -> Tape:
+        return Tape(expressions, (*self.parameters, *self.features))
+
+    @functools.cached_property
+    def _parsed(self) -> Formula:
+        return parse_formula(self.formula, self.own_features)
+
+    @functools.cached_property
+    def _values(self) -> list[float]:
+        return [each.value for each in self.parameters.values()]
+
+    @functools.cached_property
+    def _in_full(self) -> Tape:
+        time = self._parsed.expression
+        slopes = [derivative(time, name) for name in self.parameters]
+        return self._tape([time, *self._parsed.terms.values(), *slopes])
+
+    @functools.cached_property
+    def _directions(self) -> Array:
+        return np.array([*self.spread, *self.blind])
+
+    @functools.cached_property
+    def _known(self) -> dict[int, _Counted]:
+        return {}
+
+
+def feature_row(features: Sequence[str], row: Mapping[str, float] | Sequence[float]) -> list[float]:
+    """The values in the order of `features`."""
+    if isinstance(row, Mapping):
+        if missing := [name for name in features if name not in row]:
+            raise KernelcastError(f"a row lacks {', '.join(missing)}; give 0 where there is none")
+        row = [row[name] for name in features]
+    values = [float(value) for value in row]
+    if len(values) != len(features) or not all(map(math.isfinite, values)):
+        raise KernelcastError(f"a row needs a finite number for each of {', '.join(features)}")
+    return values
+
+
+def _checked(time_s: float) -> float:
+    if not 0 <= time_s < math.inf:
+        raise KernelcastError(
+            f"the formula gives {time_s:.3g} s here, which is no time; look for a negative term, "
+            "or a division by a feature that is 0"
+        )
+    return time_s
+
+
+def _html(title: str, rows: Sequence[Sequence[str]], notes: Sequence[str]) -> str:
+    body = "".join(
+        "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>"
+        for tag, row in zip(["th", *["td"] * len(rows)], rows, strict=False)
+    )
+    below = "".join(f"<p>{html.escape(note)}</p>" for note in notes)
+    return f"<table><caption>{html.escape(title)}</caption>{body}</table>{below}"
