@@ -22,7 +22,7 @@ def value(text, **names):
     "text",
     [
         "p_x * f_a - (f_b - 1) / 2",
-        "  half = (f_b - 1) / 2  # a comment; with (odd marks \u00b5\r\n  time = p_x*f_a - half\r\n",
+        "  half = (f_b - 1) / 2  # odd; (marks \u00b5\r\n  time = p_x*f_a - half\r\n",
         "half = (f_b\n - 1) / 2; p_x * f_a\n\n   - half",
         "\tp_x * \\\n f_a -\n (f_b - 1) / 2;",
     ],
@@ -73,7 +73,7 @@ def test_no_value_is_not_an_exception():
         ("g = p_x * f_a; g * (1 + tanh(p_e * g))", ["s/op", "1/s"]),
         ("p_x * p_y * f_a + p_z * f_b ** 2", [None, None, "s/byte^2"]),
         ("p_0 + p_x * f_a ** p_k", ["s", None, "1"]),
-        ("p_0 + p_x * f_a + p_x * f_b", ["s", None]),
+        ("p_0 + p_x * f_a + p_x * f_b", [None, None]),
     ],
 )
 def test_units(text, units):

@@ -21,6 +21,7 @@ _COMMANDS = (
     "diff",
     "profile",
     "scale",
+    "model",
     "inspect",
     "annotate",
     "capture",

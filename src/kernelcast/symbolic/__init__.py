@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from kernelcast.symbolic.records import KernelCase, TimedCase
     from kernelcast.symbolic.removal import remove_work
     from kernelcast.symbolic.storage import load_fitted
-    from kernelcast.symbolic.tables import fit_table
+    from kernelcast.symbolic.tables import fit_table, table_features
 
 __all__ = [
     "FittedModel",
@@ -50,6 +50,7 @@ __all__ = [
     "register_generator",
     "remove_work",
     "run_case",
+    "table_features",
 ]
 
 _HOMES = {
@@ -67,7 +68,7 @@ _HOMES = {
     "records": ("KernelCase", "TimedCase"),
     "removal": ("remove_work",),
     "storage": ("load_fitted",),
-    "tables": ("fit_table",),
+    "tables": ("fit_table", "table_features"),
 }
 
 

@@ -12,6 +12,7 @@ from typing import TypeAlias
 import numpy as np
 
 from kernelcast.errors import KernelcastError
+from kernelcast.symbolic.counting import count_kernel, describe
 from kernelcast.symbolic.derivatives import Array, Tape, derivative
 from kernelcast.symbolic.features import parse_feature
 from kernelcast.symbolic.formula import Formula, parse_formula
@@ -128,8 +129,6 @@ class FittedModel:
     def _counted(self, kernel: LoopyKernel) -> _Counted:
         # Hashing a kernel takes longer than a prediction. Holding it keeps its id its own.
         if id(kernel) not in self._known:
-            from kernelcast.symbolic.counting import count_kernel, describe
-
             counts = count_kernel(kernel, self.subgroup_size)
             inexact = tuple(name for name in self.features if not counts.is_exact(name))
             features = [parse_feature(name) for name in self.features]

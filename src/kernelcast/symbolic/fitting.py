@@ -53,7 +53,7 @@ def solve(
     initial: Mapping[str, float] | None = None,
 ) -> Solution:
     """`rows` holds each kernel's value of each of the formula's features."""
-    _check(formula, rows)
+    check_coverage(formula, rows)
     names, count, columns = formula.parameters, len(times_s), list(rows.T)
     inputs = (*names, *formula.features)
     value = Tape([formula.expression], inputs)
@@ -95,7 +95,7 @@ def solve(
     return Solution(x * scale, fitted_s, scatter, spread * scale, blind * scale, tuple(warnings))
 
 
-def _check(formula: Formula, rows: Array) -> None:
+def check_coverage(formula: Formula, rows: Array) -> None:
     if len(rows) < len(formula.parameters):
         raise FitError(
             f"too few kernels: {len(rows)} for {len(formula.parameters)} parameters; "
@@ -111,7 +111,7 @@ def _check(formula: Formula, rows: Array) -> None:
 
 
 def _magnitudes(formula: Formula, rows: Array, times_s: Array) -> Array:
-    """The size that each parameter's dimension suggests. No cost exceeds its least time per unit."""
+    """The size that each parameter's dimension suggests: for a cost, the least time per unit."""
     logs = np.log(np.where(rows != 0, np.abs(rows), np.nan))
     logs = np.column_stack([np.log(times_s), logs])
     found = []

@@ -7,12 +7,13 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import numpy as np
 
 from kernelcast.errors import KernelcastError
+from kernelcast.symbolic.counting import count_kernel
 from kernelcast.symbolic.dimensions import Dimensions
 from kernelcast.symbolic.features import feature_unit
 from kernelcast.symbolic.fitted import Calibration, FittedModel, Parameter, feature_row
-from kernelcast.symbolic.fitting import FitError, solve
+from kernelcast.symbolic.fitting import FitError, check_coverage, solve
 from kernelcast.symbolic.formula import parse_formula
-from kernelcast.symbolic.records import TimedCase
+from kernelcast.symbolic.records import KernelCase, TimedCase
 
 
 class Model:
@@ -44,18 +45,17 @@ class Model:
     def __repr__(self) -> str:
         return f'Model("""\n{self.formula.strip()}\n""")'
 
+    def check(self, cases: Sequence[KernelCase], subgroup_size: int = 32) -> None:
+        """Before measuring: refuse kernels that are too few, or that leave a feature out."""
+        check_coverage(self._parsed, np.array(self._rows(cases, subgroup_size), float))
+
     def fit(self, timed: Sequence[TimedCase], subgroup_size: int = 32) -> FittedModel:
         """Count the features of measured kernels, and fit the parameters to their times."""
-        from kernelcast.symbolic.counting import count_kernel
-
         devices = sorted({each.device for each in timed if each.device})
         if len(devices) > 1:
             raise FitError(f"the times are of {' and '.join(devices)}; fit each device by itself")
-        kernels = {id(each.case.kernel): each.case.kernel for each in timed}
-        counts = {key: count_kernel(kernel, subgroup_size) for key, kernel in kernels.items()}
-        values = {key: each.evaluator(self.features) for key, each in counts.items()}
         return self.fit_values(
-            [values[id(each.case.kernel)](each.case.sizes) for each in timed],
+            self._rows([each.case for each in timed], subgroup_size),
             [each.time_s for each in timed],
             names=[each.case.name for each in timed],
             device=devices[0] if devices else None,
@@ -97,6 +97,12 @@ class Model:
             blind=solution.blind.tolist(),
             own_features=self._own,
         )
+
+    def _rows(self, cases: Sequence[KernelCase], subgroup_size: int) -> list[Sequence[float]]:
+        return [
+            count_kernel(case.kernel, subgroup_size).evaluator(self.features)(case.sizes)
+            for case in cases
+        ]
 
     def _unit(self, feature: str) -> str:
         try:
