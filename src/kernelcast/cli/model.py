@@ -93,7 +93,8 @@ def fit(
         raise KernelcastError("give --device to measure, as in opencl:0, or times with --table")
     if size and not target:
         raise KernelcastError("--size gives the sizes of --target; name that kernel too")
-    check_output(output, filter(None, (table, _file(formula), target and kernel_file(target))))
+    inputs = (table, _file(formula), kernel_file(target) if target else None)
+    check_output(output, filter(None, inputs))
     case = _case(target, _sizes(size), subgroup_size) if target else None
     chosen = _model(formula, case, table, subgroup_size)
     if table:
@@ -139,7 +140,8 @@ def predict(
         check_output(plot, (file, kernel_file(kernel)))
         if not sweep:
             raise KernelcastError("--plot draws a sweep; add one, as in --sweep n=256,512,1024")
-    case = _case(kernel, _sizes(size) | {swept: each for each in values}, fitted.subgroup_size)
+    given = _sizes(size) | ({swept: values[0]} if sweep else {})
+    case = _case(kernel, given, fitted.subgroup_size)
     sizes = [{**case.sizes, swept: value} for value in values] or [dict(case.sizes)]
     found = [fitted.predict(case.kernel, each) for each in sizes]
     if plot:
@@ -191,4 +193,4 @@ def _sweep(text: str) -> tuple[str, list[int]]:
     values = found if isinstance(found, list) else [found]
     if not 0 < len(values) <= _MOST_POINTS or any(type(value) is not int for value in values):
         raise KernelcastError(f"--sweep takes 1 to {_MOST_POINTS} whole numbers, as in n=256,512")
-    return name, values
+    return name, [value for value in values if isinstance(value, int)]

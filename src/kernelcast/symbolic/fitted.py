@@ -12,10 +12,11 @@ from typing import TypeAlias
 import numpy as np
 
 from kernelcast.errors import KernelcastError
-from kernelcast.symbolic.counting import count_kernel, describe
+from kernelcast.symbolic.counting import count_kernel
 from kernelcast.symbolic.derivatives import Array, Tape, derivative
 from kernelcast.symbolic.features import parse_feature
 from kernelcast.symbolic.formula import Formula, parse_formula
+from kernelcast.symbolic.listing import describe
 from kernelcast.symbolic.records import LoopyKernel
 
 Sizes: TypeAlias = Mapping[str, int]

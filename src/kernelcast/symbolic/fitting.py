@@ -41,7 +41,7 @@ class Solution:
         errors = np.linalg.norm(self.spread, axis=0)
         return [
             None if self.scatter is None or blind else float(self.scatter * error)
-            for error, blind in zip(errors, self.blind.any(axis=0), strict=True)
+            for error, blind in zip(errors, np.asarray(self.blind.any(axis=0)), strict=True)
         ]
 
 
@@ -164,7 +164,7 @@ def _directions(jacobian: Array) -> tuple[Array, Array]:
 
 def _confusions(names: Sequence[str], spread: Array, blind: Array) -> Iterator[str]:
     unit = spread / np.maximum(np.linalg.norm(spread, axis=0), 1e-300)
-    undecided = blind.any(axis=0)
+    undecided = np.asarray(blind.any(axis=0))
     alike = (np.abs(unit.T @ unit) > _ALIKE) & ~undecided & ~undecided[:, None]
     tied = np.abs(np.linalg.pinv(blind) @ blind) > 1e-9 if len(blind) else np.zeros_like(alike)
     _, groups = connected_components(alike | (tied & undecided & undecided[:, None]))

@@ -4,8 +4,9 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from kernelcast.symbolic.counting import SymbolicCounts, describe
+from kernelcast.symbolic.counting import SymbolicCounts
 from kernelcast.symbolic.fitted import FittedModel, Prediction
+from kernelcast.symbolic.listing import describe
 from kernelcast.symbolic.on_card import CardEstimate
 from kernelcast.symbolic.records import KernelCase
 from kernelcast.views.documents import Document
