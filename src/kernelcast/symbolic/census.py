@@ -19,7 +19,7 @@ from kernelcast.symbolic import domains
 from kernelcast.symbolic.entries import CountEntry, Footprint, Ratio, Strides
 from kernelcast.symbolic.evaluation import SizeSpace
 from kernelcast.symbolic.lattice import PointCounter
-from kernelcast.symbolic.polynomials import ZERO, Polynomial
+from kernelcast.symbolic.polynomials import ONE, ZERO, Polynomial
 from kernelcast.symbolic.records import LoopyKernel
 from kernelcast.symbolic.statements import Access, Conditions, Operation, StatementReader
 from kernelcast.symbolic.strides import stride
@@ -124,7 +124,8 @@ class Census:
                     runs.points, domains.coordinates(runs.points, groups) + index
                 )
                 footprint, footprint_exact = self._counter.count(copies)
-            afr = Ratio(items, footprint) if items_exact and footprint_exact else None
+            if items_exact and footprint_exact:
+                afr = Ratio(ONE, ONE) if items == footprint else Ratio(items, footprint)
         if event.space == "global":
             self._touched.setdefault((event.array, event.direction), []).append(elements)
         return replace(
@@ -190,9 +191,12 @@ def _scheduled(unit: LoopyKernel) -> tuple[Any, Any]:
             if kernel.linearization is None:
                 kernel = lp.get_one_linearized_kernel(kernel, unit.callables_table)
     except (lp.LoopyError, RuntimeError) as error:
-        untyped = [arg.name for arg in kernels[0].args if arg.dtype is None]
+        sizes = kernels[0].all_params()
+        inputs = [arg for arg in kernels[0].args if arg.is_input and arg.name not in sizes]
+        untyped = [arg.name for arg in inputs if arg.dtype is None]
         fix = f" Without a type: {', '.join(untyped)}. See loopy.add_dtypes." if untyped else ""
-        raise KernelcastError(f"loopy cannot prepare {kernels[0].name!r}: {error}.{fix}") from error
+        cause = str(error).rstrip(".")
+        raise KernelcastError(f"loopy cannot prepare {kernels[0].name!r}: {cause}.{fix}") from error
     return kernel, unit.callables_table
 
 

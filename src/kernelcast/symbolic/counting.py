@@ -1,16 +1,17 @@
 """What a loopy kernel does, as formulas of its sizes."""
 
 import functools
-import html
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from kernelcast.counts import Counts
 from kernelcast.errors import KernelcastError
-from kernelcast.symbolic.entries import CountEntry, Footprint, Strides
+from kernelcast.symbolic import listing
+from kernelcast.symbolic.entries import CountEntry, Footprint
 from kernelcast.symbolic.evaluation import Program, SizeSpace, selected
 from kernelcast.symbolic.extra import require_loopy
 from kernelcast.symbolic.features import parse_feature
+from kernelcast.symbolic.listing import describe as describe
 from kernelcast.symbolic.polynomials import ZERO, Polynomial
 from kernelcast.symbolic.records import LoopyKernel
 
@@ -19,7 +20,6 @@ Evaluator = Callable[[Mapping[str, int]], Sequence[float]]
 _WARP = 32
 _PRECISIONS = {"float16": "fp16", "float32": "fp32", "float64": "fp64"}
 _SPECIAL = ("div", "sqrt", "rsqrt", "exp", "log", "sin", "cos", "tan", "tanh", "pow", "func")
-_HEADINGS = ("what", "pattern", "per", "count")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -108,39 +108,10 @@ class SymbolicCounts:
         return tuple(map(int, program.compile([program.name(count) for count in counts])(sizes)))
 
     def __repr__(self) -> str:
-        lines = [f"Counts of {self.name}({', '.join(self.parameters)})"]
-        for what, pattern, per, count in map(describe, self.entries):
-            lines.append(
-                f"  {what}, per {per}: {count}" + (f"\n      {pattern}" if pattern else "")
-            )
-        return "\n".join(lines)
+        return listing.as_text(f"{self.name}({', '.join(self.parameters)})", self.entries)
 
     def _repr_html_(self) -> str:
-        def row(cells: Iterable[str], tag: str = "td") -> str:
-            style = 'style="text-align: left"'
-            return f"<tr>{''.join(f'<{tag} {style}>{html.escape(c)}</{tag}>' for c in cells)}</tr>"
-
-        body = "".join(row(describe(entry)) for entry in self.entries)
-        caption = f"<caption>Counts of {html.escape(self.name)}</caption>"
-        return f"<table>{caption}{row(_HEADINGS, 'th')}{body}</table>"
-
-
-def describe(entry: CountEntry) -> tuple[str, str, str, str]:
-    """An entry in words: what is counted, its access pattern, its granularity and its formula."""
-
-    def listed(strides: Strides) -> str:
-        return ", ".join("?" if each is None else str(each) for each in strides)
-
-    array = entry.array and "$".join([entry.array, *entry.tags])
-    words = (entry.space, entry.dtype, entry.op, entry.direction, array)
-    pattern = ""
-    if entry.kind == "mem_access":
-        pattern = (
-            f"local strides ({listed(entry.local_strides)}), "
-            f"group strides ({listed(entry.group_strides)}), AFR {entry.afr or '?'}"
-        )
-    count = entry.formula if entry.exact else f"at most {entry.formula}"
-    return " ".join(filter(None, words)) or entry.kind, pattern, entry.granularity, count
+        return listing.as_html(f"{self.name}({', '.join(self.parameters)})", self.entries)
 
 
 def count_kernel(kernel: LoopyKernel, subgroup_size: int = 32) -> SymbolicCounts:

@@ -43,16 +43,17 @@ class _TooHardError(Exception):
 class PointCounter:
     """Counts sets for the sizes in `context`, a set of parameters that names them all."""
 
-    def __init__(self, context: Any) -> None:
+    def __init__(self, context: Any, max_steps: int = MAX_STEPS) -> None:
         self._context = context
         self._names = ", ".join(context.get_var_names(_PARAM))
         self._known: dict[frozenset[Polynomial], Polynomial | None] = {}
-        self._steps = 0
+        self._max_steps = max_steps
+        self._steps_left: float = 0
 
     def count(self, points: Any) -> tuple[Polynomial, bool]:
         """The formula, and whether it is exact. If not, it is an upper bound."""
         try:
-            return self._exact(points), True
+            return self._exact(points, self._max_steps), True
         except _TooHardError:
             size = points.dim(_SET)
             sides = (
@@ -62,7 +63,7 @@ class PointCounter:
             hulls = (isl.Set.from_basic_set(side.remove_divs().simple_hull()) for side in sides)
             return math.prod((self._exact(hull, math.inf) for hull in hulls), start=ONE), False
 
-    def _exact(self, points: Any, max_steps: float | None = None) -> Polynomial:
+    def _exact(self, points: Any, max_steps: float) -> Polynomial:
         total = ZERO
         points = points.gist_params(self._context).compute_divs().coalesce()
         for piece in points.make_disjoint().get_basic_sets():
@@ -74,9 +75,9 @@ class PointCounter:
             product = ONE
             for part in _independent_parts(rows):
                 key = frozenset(part)
-                if key not in self._known or max_steps:
+                if key not in self._known or max_steps == math.inf:
                     self._known[key] = None
-                    self._steps, self._max_steps = 0, max_steps or MAX_STEPS
+                    self._steps_left = max_steps
                     self._known[key] = self._sum(ONE, _untiled(part))
                 if (known := self._known[key]) is None:
                     raise _TooHardError
@@ -85,8 +86,8 @@ class PointCounter:
         return total
 
     def _sum(self, summand: Polynomial, given: Iterable[Polynomial]) -> Polynomial:
-        self._steps += 1
-        if self._steps > self._max_steps:
+        self._steps_left -= 1
+        if self._steps_left < 0:
             raise _TooHardError
         rows = _normalised(given)
         if rows is None or self._is_empty(rows):
@@ -188,7 +189,7 @@ def _rows(piece: Any) -> Iterator[Polynomial]:
 
 def _normalised(rows: Iterable[Polynomial]) -> Rows | None:
     """The rows with the smallest slopes that say the same, or None if one is plainly false."""
-    kept = {}
+    kept: dict[Polynomial, None] = {}
     for row in rows:
         if not row.atoms:
             if row.offset < 0:

@@ -125,8 +125,8 @@ class StatementReader:
         stem, _, suffix = name.rpartition("_")
         name = stem if suffix.isdigit() else name
         if name != "make_tuple":
-            result = self._type_of(node, return_tuple=True)
-            dtype = result[0].numpy_dtype.name if result else "void"
+            result = self._type_of(node, return_tuple=True, return_dtype_set=True)
+            dtype = result[0][0].numpy_dtype.name if result and result[0] else "void"
             yield Operation(dtype, _FUNCTION_OPS.get(name, "func"), when)
         yield from self._read(tuple(node.parameters), when)
 
