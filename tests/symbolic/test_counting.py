@@ -67,7 +67,7 @@ def test_counts_equal_enumeration(shape, depth, guard, widths, lanes):
     inside = compile(f"{shape} and {depth} and ({guard})", "domain", "eval")
     for n, m in [(0, 3), (1, 1), (4, 8), (7, 5), (9, 2), (10, 11)]:
         box = itertools.product(range(n), range(n + m), range(n + m))
-        runs = [(i, j, k) for i, j, k in box if eval(inside, dict(i=i, j=j, k=k, n=n, m=m))]
+        runs = [run for run in box if eval(inside, dict(zip("ijknm", (*run, n, m), strict=True)))]
         sub_groups = set()
         for i, j, k in runs:
             (group0, local0), (group1, local1) = divmod(j, widths[0]), divmod(i, widths[1])
