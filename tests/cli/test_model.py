@@ -124,6 +124,12 @@ def test_fit_for_a_target(cli, measured, form):
     assert document["device"] == "opencl:0" and measured
 
 
+def test_the_whole_collection_calibrates_the_default_model(cli, measured):
+    document = cli.json("model fit linear --device opencl:0 -o d.json")
+    assert document["parameters"]["p_op_float32_madd"]["value"] / 4e-9 == pytest.approx(1, rel=0.01)
+    assert not [warning for warning in document["warnings"] if "apart" in warning]
+
+
 def test_nothing_is_measured_for_a_feature_that_no_kernel_exercises(cli, measured):
     message = cli.error(f"model fit '{FORMULA}' --device opencl:0 --tag empty -o d.json")
     assert "no calibration kernel exercises f_op_float32_madd" in message

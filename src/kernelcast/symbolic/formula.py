@@ -153,7 +153,8 @@ class _Reader:
                 return
             except FeatureError as error:
                 cause, known = f"in {name}, {error.problem}", list(self.own_features)
-                if error.nearest and not difflib.get_close_matches(name, known, 1, 0.8):
+                closest = difflib.get_close_matches(name, [*known, error.nearest or ""], 1)
+                if error.nearest and closest in ([], [error.nearest]):
                     cause += f"; did you mean '{error.nearest}'?"
                     raise self.error(node.col_offset + error.offset, cause) from None
         else:
