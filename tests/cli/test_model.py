@@ -108,12 +108,17 @@ def test_a_bound_model_agrees():
 
 def test_a_spreadsheet_with_features_of_its_own_fits_the_same(cli):
     text = Path("t.csv").read_text().replace(",", ";").replace(".", ",").replace("\n", "\r\n")
-    Path("t.csv").write_text(text.replace(FEATURES[0], "f_steps"), encoding="utf-16")
+    Path("t.csv").write_text(text.replace(FEATURES[0], "F_Steps"), encoding="utf-16")
     Path("formula.txt").write_text(FORMULA.replace(FEATURES[0], "f_steps"), encoding="utf-8-sig")
     line = "model fit formula.txt --table t.csv -o own.json"
     found = cli.json(line)["parameters"]["p_madd"]
     assert (found["value"] / 4e-9, found["unit"]) == (pytest.approx(1, rel=1e-4), "s/steps")
     assert cli.text(line).startswith("Fitted 3 parameters to 5 kernels")
+
+
+def test_a_row_of_totals_is_not_a_kernel(cli):
+    Path("t.csv").write_text(f"{Path('t.csv').read_text()}\nTotal,1,1,1")
+    assert "line 7: this row looks like a total" in cli.error("model fit p_a --table t.csv -o d")
 
 
 @pytest.mark.parametrize("form", ["linear", "overlap", f"'{FORMULA}'"])

@@ -6,17 +6,22 @@ from pathlib import Path
 from kernelcast.errors import KernelcastError
 from kernelcast.symbolic.fitted import FittedModel
 from kernelcast.symbolic.model import Model
-from kernelcast.tables import Table, read_table
+from kernelcast.tables import Table, column_key, read_table
 
 
 def table_features(path: str | os.PathLike[str]) -> list[str]:
     """The columns whose names start with `f_`."""
-    return [name for name in read_table(Path(path), "time_s").columns if name.startswith("f_")]
+    columns = read_table(Path(path), "time_s").columns
+    spellings = dict.fromkeys((*columns, *map(column_key, columns)))
+    return [name for name in spellings if name.startswith("f_")]
 
 
 def fit_table(model: Model, path: str | os.PathLike[str], subgroup_size: int = 32) -> FittedModel:
     """The file has a row for each kernel: `time_s`, the model's features and, if wanted, `name`."""
     table = read_table(Path(path), "time_s")
+    for row in table.rows:
+        if column_key(row.cells[0]) in ("total", "grand_total"):
+            raise table.error(row, "this row looks like a total; delete it, or rename the kernel")
     columns = [_column(table, name) for name in model.features]
     named = table.index("name")
     return model.fit_values(
