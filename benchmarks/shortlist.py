@@ -57,7 +57,12 @@ def main() -> None:
             timeout_s=None,
         )
         found = [times.get(tuple(each.config.values()), float("inf")) for each in tuning.ranked]
-        lookups = next((n for n, time_s in enumerate(found, 1) if time_s <= WITHIN * best_s), None)
+        # As with --confirm, identical binaries are looked up once.
+        distinct = {}
+        for each, time_s in zip(tuning.ranked, found, strict=True):
+            distinct.setdefault(each.identity, time_s)
+        good = (n for n, time_s in enumerate(distinct.values(), 1) if time_s <= WITHIN * best_s)
+        lookups = next(good, None)
         gaps.append(min(found[:TOP]) / best_s - 1)
         print(
             f"seed {seed}: the top {TOP} come within {gaps[-1]:.1%} of the optimum; "

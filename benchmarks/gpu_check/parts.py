@@ -8,12 +8,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from gpu_check import sm_sweep
+from gpu_check import sm_sweep, studies
 from gpu_check.archive import Archive, Row, Status, StoredLaunch
 from gpu_check.case_study import SHAPES, Shape, compare
 from gpu_check.catalogue import CATALOGUE, ROOT, Case, Split, read_catalogue
@@ -50,6 +50,7 @@ class Job:
     shapes: tuple[Shape, ...] = SHAPES
     import_torch: Callable[[], Any] = import_torch
     sms: tuple[int, ...] | None = None
+    study_sizes: Mapping[str, Sequence[int]] = field(default_factory=lambda: studies.SHORT)
 
 
 def gpu_tests(job: Job, path: Path) -> Status:
@@ -121,6 +122,16 @@ def sweep_sms(job: Job, path: Path) -> Status:
     return sm_sweep.sweep(job.catalogue, plan, path)
 
 
+def symbolic_studies(job: Job, path: Path) -> Status:
+    """The variants of examples/symbolic: checked, forecast from other kernels, and measured."""
+    opener = functools.partial(job.open_device, job.device)
+    try:
+        return isolated(studies.run, job.study_sizes, opener, job.budget_s, path)
+    except DeviceLostError as error:
+        print(f"failed: {error}", flush=True)
+        return "failed"
+
+
 PARTS: dict[str, Callable[[Job, Path], Status]] = {
     "tests": gpu_tests,
     **{name: functools.partial(suite, name) for name in SUITES},
@@ -128,6 +139,7 @@ PARTS: dict[str, Callable[[Job, Path], Status]] = {
     "examples-held-out": functools.partial(examples, "held-out"),
     "case-study": case_study,
     "sm-sweep": sweep_sms,
+    "studies": symbolic_studies,
 }
 
 

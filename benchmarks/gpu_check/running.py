@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import kernelcast
-from gpu_check import case_study, sm_sweep
+from gpu_check import case_study, sm_sweep, studies
 from gpu_check.agreement import compare_suites
 from gpu_check.archive import FORMAT_VERSION, Archive, Manifest, PartRun, Status
 from gpu_check.catalogue import ROOT
@@ -59,7 +59,7 @@ def summary(archive: Archive) -> list[str]:
     if archive.comparisons:
         lines.append(f"Case study, {verb}:")
         lines += (line for each in archive.comparisons.values() for line in case_study.lines(each))
-    return lines + sm_sweep.score(archive)[0]
+    return lines + sm_sweep.score(archive)[0] + studies.score(archive)[0]
 
 
 def _idle_card(job: Job) -> DeviceInfo:

@@ -9,7 +9,7 @@ from statistics import fmean
 
 import numpy as np
 
-from gpu_check import sm_sweep
+from gpu_check import sm_sweep, studies
 from gpu_check.agreement import compare_suites
 from gpu_check.archive import Archive, Row
 from gpu_check.catalogue import SPLITS
@@ -103,7 +103,8 @@ def report(path: Path, models: Sequence[str] = ("sim",)) -> Report:
         lines += agreement.lines()
         met &= simulated or agreement.met
     sweep_lines, sweep_met = sm_sweep.score(archive)
-    return Report(lines + sweep_lines, met and sweep_met)
+    study_lines, studies_met = studies.score(archive)
+    return Report(lines + sweep_lines + study_lines, met and sweep_met and studies_met)
 
 
 def time_errors(scored: Sequence[Scored]) -> list[float]:

@@ -78,6 +78,7 @@ def job(tmp_path_factory):
         tests=folder,
         shapes=(),
         sms=(9,),
+        study_sizes={},
     )
 
 
@@ -138,6 +139,7 @@ def test_a_fault_costs_one_launch_and_every_part_is_recorded(path):
         "examples-held-out": "failed",
         "case-study": "done",
         "sm-sweep": "done",
+        "studies": "done",
     }
     assert "stencil faulted" in archive.rows["stencil warm"].error
     assert archive.rows["softmax warm"].measurement.time_s == pytest.approx(4e-4)

@@ -1,5 +1,6 @@
 """Chooses the calibration kernels for a model and a target kernel."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -8,24 +9,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelcast.errors import KernelcastError
+from kernelcast.symbolic.accesses import Access, accesses
 from kernelcast.symbolic.collection import calibration_kernels, generators
 from kernelcast.symbolic.counting import count_kernel
 from kernelcast.symbolic.features import Feature, parse_feature
 from kernelcast.symbolic.generators import BUILT_IN
 from kernelcast.symbolic.generators.generator import FLOATS
 from kernelcast.symbolic.model import Model
-from kernelcast.symbolic.records import KernelCase
-from kernelcast.symbolic.removal import Access, accesses, strip
+from kernelcast.symbolic.records import KernelCase, LoopyKernel
+from kernelcast.symbolic.removal import remove_global_loads, strip
 from kernelcast.symbolic.sources import launch_of
 
-_PADDINGS = (("add",), ("madd",))
 _LEAST_GROUPS = 64
+_CURVES = ("smooth_max(", "tanh(")
+"""A formula with one of these has a bend, which shows as arithmetic overtakes memory."""
 
 
 def choose_kernels(model: Model, target: KernelCase) -> list[KernelCase]:
     """Kernels that exercise each of the model's features, and separate those that can be.
 
-    The target is stripped to each of its global access patterns in turn, and to its local memory.
+    The target is stripped to each of its global access patterns in turn, and to all but its
+    global loads.
     The collection then adds what is missing, at the target's launch size. The target itself is
     never chosen.
     """
@@ -37,23 +41,25 @@ def choose_kernels(model: Model, target: KernelCase) -> list[KernelCase]:
     threads, groups = math.prod(block), max(math.prod(grid), _LEAST_GROUPS)
     chosen = calibration_kernels(["empty", f"threads:{threads}", f"groups:1,{groups},{4 * groups}"])
     chosen = [case for case in chosen if any(row(case))]
-    for family in _in_place(target):
+    is_curved = any(name in model.formula for name in _CURVES)
+    always, if_needed = _in_place(target, is_curved)
+    for case in always:
         # Work that the model does not see would be charged to what it does see.
-        for case in family:
-            if any(row(case)) and row(case) not in map(row, chosen):
-                chosen.append(case)
+        if any(row(case)) and row(case) not in map(row, chosen):
+            chosen.append(case)
 
     features = [parse_feature(name) for name in model.features]
-    for family in _collected(features, threads, groups):
+    for family in itertools.chain(if_needed, _collected(features, threads, groups)):
         known = [row(case) for case in chosen]
         if (rank := _rank(known)) == len(features):
             break
         if _rank([*known, *map(row, family)]) > rank:
             chosen += [case for case in family if case.kernel != target.kernel]
-    if len(model.parameters) > len(features):
-        # A further parameter shapes a curve, which shows as arithmetic overtakes memory.
+    if is_curved:
         curve = calibration_kernels(["overlap", f"threads:{threads}", f"groups:{groups}"])
-        chosen += [case for case in curve if case.kernel != target.kernel]
+        seen = zip(features, row(curve[0]), strict=True)
+        if any(n and each.kind == "mem_access" and each.direction != "store" for each, n in seen):
+            chosen += [case for case in curve if case.kernel != target.kernel]
 
     for name, column in zip(
         model.features, _table(list(map(row, chosen)), features).T, strict=True
@@ -77,25 +83,31 @@ def _rank(rows: Sequence[Sequence[float]]) -> int:
     return int(np.linalg.matrix_rank(table / np.maximum(table.max(0), 1), 1e-6))
 
 
-def _in_place(target: KernelCase) -> Iterator[list[KernelCase]]:
-    parts: dict[str, list[Access]] = {}
-    for each in accesses(target.kernel):
+def _in_place(target: KernelCase, is_curved: bool) -> tuple[list[KernelCase], list[list[KernelCase]]]:
+    """The parts of the target that are always measured, and those that only separate features."""
+
+    def part(name: str, kernel: LoopyKernel) -> KernelCase:
+        return KernelCase(f"{target.name}: {name}", kernel, target.sizes, ("removal",))
+
+    found = accesses(target.kernel)
+    patterns: dict[str, list[Access]] = {}
+    for each in (each for each in found if not each.is_local):
         name = "$".join((each.array, *sorted(each.tags)))
-        name = f"{name} {'stores' if each.is_store else 'loads'}"
-        parts.setdefault("local memory" if each.is_local else name, []).append(each)
-    if len(parts) < 2:
-        return
-    for name, kept in parts.items():
-        has_loads = not all(each.is_store for each in kept)
-        yield [
-            KernelCase(
-                " + ".join((f"{target.name}: {name}", *padding)),
-                strip(target.kernel, kept, padding),
-                target.sizes,
-                ("removal",),
-            )
-            for padding in ((), *(_PADDINGS if has_loads else ()))
-        ]
+        patterns.setdefault(f"{name} {'stores' if each.is_store else 'loads'}", []).append(each)
+    if len(patterns) < 2:
+        return [], []  # a part would be the whole
+    always = [part("the sink alone", strip(target.kernel, []))]
+    if any(not kept[0].is_store for kept in patterns.values()):
+        always.append(part("no global loads", remove_global_loads(target.kernel)))
+    for name, kept in patterns.items():
+        always.append(part(name, strip(target.kernel, kept)))
+        if not kept[0].is_store:
+            always += [
+                part(f"{name}, padded by {n}", strip(target.kernel, kept, ["add"] * n))
+                for n in ((1, 8) if is_curved else (1,))
+            ]
+    local = [each for each in found if each.is_local]
+    return always, [[part("local memory", strip(target.kernel, local))]] if local else []
 
 
 def _collected(

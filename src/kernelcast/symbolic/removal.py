@@ -1,46 +1,23 @@
 """Work removal: a kernel stripped down to chosen accesses, so that they are priced in place."""
 
 import difflib
-import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from kernelcast.errors import KernelcastError
+from kernelcast.symbolic.accesses import Access, accesses, prepared
 from kernelcast.symbolic.extra import require_loopy
 from kernelcast.symbolic.records import LoopyKernel
 
 SINK = "sink"
 """The tag of the store that keeps a stripped kernel's loads alive."""
+_TOTAL = "kept_total"
 PADDINGS: dict[str, Callable[[Any], Any]] = {
-    "add": lambda total: total + 0.001,
-    "madd": lambda total: total * 0.999 + 0.001,
+    "add": lambda total: total + 0.0078125,
+    "madd": lambda total: total * 0.9921875 + 0.0078125,
 }
-
-
-@dataclass(frozen=True)
-class Access:
-    """One load or store of global or local memory, as the kernel writes it."""
-
-    array: str
-    tags: frozenset[str]
-    is_store: bool
-    is_local: bool
-    statement: str
-    inames: frozenset[str]
-    conditions: frozenset[Any]
-    expression: Any
-
-    @property
-    def names(self) -> frozenset[str]:
-        return self.tags | {self.array}
-
-
-def accesses(kernel: LoopyKernel) -> list[Access]:
-    """The accesses that `remove_work` can keep."""
-    return list(_accesses(_prepared(kernel).default_entrypoint))
 
 
 def remove_work(
@@ -74,15 +51,6 @@ def remove_work(
     return strip(kernel, kept, padding)
 
 
-@functools.lru_cache(maxsize=16)
-def _prepared(kernel: LoopyKernel) -> LoopyKernel:
-    from loopy.preprocess import find_temporary_address_space
-
-    lp = require_loopy()
-    unit = lp.infer_unknown_types(lp.expand_subst(kernel), expect_completion=True)
-    return unit.with_kernel(find_temporary_address_space(unit.default_entrypoint))
-
-
 def _checked(names: Iterable[str] | str, found: list[Access]) -> set[str]:
     wanted = {names} if isinstance(names, str) else set(names)
     known = sorted({name for each in found for name in each.names})
@@ -93,67 +61,16 @@ def _checked(names: Iterable[str] | str, found: list[Access]) -> set[str]:
     return wanted
 
 
-def _accesses(kernel: Any) -> Iterator[Access]:
-    lp = require_loopy()
-    spaces = {arg.name: arg.address_space for arg in kernel.args if isinstance(arg, lp.ArrayArg)}
-    spaces |= {name: each.address_space for name, each in kernel.temporary_variables.items()}
-    for statement in kernel.instructions:
-        if not isinstance(statement, lp.MultiAssignmentBase):
-            continue
-        loads = _subscripts(statement.expression, statement.within_inames)
-        stores = _subscripts(statement.assignees, statement.within_inames)
-        for is_store, places in ((False, loads), (True, stores)):
-            for expression, inames, conditions in places:
-                variable = expression.aggregate
-                space = spaces.get(variable.name, lp.AddressSpace.PRIVATE)
-                if space != lp.AddressSpace.PRIVATE:
-                    tags = frozenset(_tag_name(tag) for tag in getattr(variable, "tags", ()))
-                    is_local = space == lp.AddressSpace.LOCAL
-                    where = (statement.id, inames, conditions | statement.predicates)
-                    yield Access(variable.name, tags, is_store, is_local, *where, expression)
-
-
-def _tag_name(tag: Any) -> str:
-    return str(getattr(tag, "value", tag))
-
-
-def _subscripts(expression: Any, inames: frozenset[str]) -> list[tuple[Any, Any, Any]]:
-    """The outermost subscripts, each with the loops and the conditions around it."""
-    from loopy.symbolic import WalkMapper
-    from pymbolic.primitives import LogicalNot
-
-    found = []
-
-    class Finder(WalkMapper):  # type: ignore[misc]
-        def map_subscript(self, expr: Any, loops: Any, conditions: Any) -> None:
-            found.append((expr, loops, conditions))
-
-        def map_reduction(self, expr: Any, loops: Any, conditions: Any) -> None:
-            self.rec(expr.expr, loops | frozenset(expr.inames), conditions)
-
-        def map_if(self, expr: Any, loops: Any, conditions: Any) -> None:
-            self.rec(expr.condition, loops, conditions)
-            self.rec(expr.then, loops, conditions | {expr.condition})
-            self.rec(expr.else_, loops, conditions | {LogicalNot(expr.condition)})
-
-    Finder()(expression, inames, frozenset())
-    return found
-
-
 def strip(whole: LoopyKernel, kept: Sequence[Access], padding: Sequence[str] = ()) -> LoopyKernel:
     """`remove_work`, for some of what `accesses` gives."""
     from pymbolic.primitives import Sum, Variable
 
     if unknown := [name for name in padding if name not in PADDINGS]:
         raise KernelcastError(f"there is no padding {unknown[0]!r}; use {' or '.join(PADDINGS)}")
-    lp, unit = require_loopy(), _prepared(whole)
+    lp, unit = require_loopy(), prepared(whole)
     kernel = unit.default_entrypoint
-    fresh, fresh_id = kernel.get_var_name_generator(), kernel.get_instruction_id_generator()
-    total = Variable(fresh("kept_total"))
-    dtype = np.result_type(*(kernel.get_var_descriptor(each.array).dtype.dtype for each in kept))
-    domains, axes, extents = _grid(unit, fresh)
-    start = lp.Assignment(total, 0, id=fresh_id("start"), within_inames=frozenset(axes))
-
+    fresh_id = kernel.get_instruction_id_generator()
+    total = Variable(kernel.get_var_name_generator()(_TOTAL))
     made: dict[str, list[Any]] = {}
     for statement in kernel.instructions:
         own = [each for each in kept if each.statement == statement.id]
@@ -178,9 +95,68 @@ def strip(whole: LoopyKernel, kept: Sequence[Access], padding: Sequence[str] = (
         if isinstance(statement, lp.BarrierInstruction) and any(each.is_local for each in kept):
             made[statement.id] = [statement.copy(no_sync_with=frozenset())]
 
-    statements, earlier = [start], kernel.recursive_insn_dep_map()
+    return _assembled(unit, made, kept, {total.name: _dtype(kernel, kept or accesses(whole))})
+
+
+def remove_global_loads(kernel: LoopyKernel) -> LoopyKernel:
+    """The other half of `remove_work`: arithmetic, local memory, barriers and stores stay.
+
+    A private value stands for each global load.
+    """
+    from loopy.symbolic import IdentityMapper
+    from pymbolic.primitives import Variable
+
+    lp, unit, found = require_loopy(), prepared(kernel), accesses(kernel)
+    inner = unit.default_entrypoint
+    fresh, fresh_id = inner.get_var_name_generator(), inner.get_instruction_id_generator()
+    types = {each.array: _dtype(inner, [each]) for each in found if not each.is_local}
+    fillers = {
+        dtype: Variable(fresh("filler")) for dtype in types.values() if dtype.kind not in "iu"
+    }
+
+    class Filling(IdentityMapper):  # type: ignore[misc]
+        def map_subscript(self, expr: Any) -> Any:
+            if (dtype := types.get(expr.aggregate.name)) is None:
+                return super().map_subscript(expr)
+            return fillers.get(dtype, 0)  # an integer may serve as an index
+
+    made: dict[str, list[Any]] = {}
+    for statement in inner.instructions:
+        step = statement.with_transformed_expressions(Filling(), assignee_f=lambda place: place)
+        made[step.id] = [step.copy(no_sync_with=frozenset())]
+        if isinstance(step, lp.Assignment) and step.assignee_name in types:
+            # The fillers change, so that a compiler cannot reuse one result for the next.
+            where = {"within_inames": step.within_inames, "predicates": step.predicates}
+            made[step.id] += [
+                lp.Assignment(each, each + 1, fresh_id("kept"), **where) for each in fillers.values()
+            ]
+    values = {fresh(_TOTAL): _dtype(inner, found)} | {x.name: kind for kind, x in fillers.items()}
+    return _assembled(unit, made, [each for each in found if each.is_store], values)
+
+
+def _dtype(kernel: Any, some: Sequence[Access]) -> np.dtype[Any]:
+    types = [kernel.get_var_descriptor(each.array).dtype.numpy_dtype for each in some]
+    return np.result_type(*([each for each in types if each.kind in "fc"] or types or ["f4"]))
+
+
+def _assembled(
+    unit: LoopyKernel, made: dict[str, list[Any]], kept: Sequence[Access], values: dict[str, Any]
+) -> LoopyKernel:
+    """`made` has what replaces each statement. `values` are new private ones, the total first."""
+    from pymbolic.primitives import Variable
+
+    lp, kernel = require_loopy(), unit.default_entrypoint
+    fresh, fresh_id = kernel.get_var_name_generator(), kernel.get_instruction_id_generator()
+    domains, axes, extents = _grid(unit, fresh)
+    [(total, dtype), *fillers] = [(Variable(name), dtype) for name, dtype in values.items()]
+    starts = [
+        lp.Assignment(name, value, fresh_id("start"), within_inames=frozenset(axes))
+        for name, value in ((total, 0), *((x, sum(map(Variable, axes), 1)) for x, _ in fillers))
+    ]
+    statements, earlier = list(starts), kernel.recursive_insn_dep_map()
     for name, steps in made.items():
-        after = {start.id, *(each.id for other in earlier[name] for each in made[other])}
+        after = {each.id for each in starts}
+        after |= {each.id for other in earlier[name] for each in made[other]}
         for step in steps:
             statements.append(step.copy(depends_on=frozenset(after), depends_on_is_final=True))
             after.add(step.id)
@@ -195,13 +171,15 @@ def strip(whole: LoopyKernel, kept: Sequence[Access], padding: Sequence[str] = (
 
     used = {name for each in statements for name in each.dependency_names()}
     written = {name for each in statements for name in each.assignee_var_names()}
-    temporaries = {name: each for name, each in kernel.temporary_variables.items() if name in used}
-    if needed := sorted(temporaries.keys() - written - {each.array for each in kept}):
+    temporaries = {name: each for name, each in kernel.temporary_variables.items() if name in used | written}
+    given = {name for name, each in temporaries.items() if each.initializer is not None}
+    if needed := sorted(temporaries.keys() - written - given):
         raise KernelcastError(
             f"a kept access needs the computed value '{needed[0]}', which work removal drops; "
             "write its index or condition in terms of loop indices, or remove that access"
         )
-    temporaries[total.name] = lp.TemporaryVariable(total.name, dtype, (), lp.AddressSpace.PRIVATE)
+    for name, kind in values.items():
+        temporaries[name] = lp.TemporaryVariable(name, kind, (), lp.AddressSpace.PRIVATE)
     stripped = kernel.copy(
         domains=[*kernel.domains, *domains],
         instructions=statements,

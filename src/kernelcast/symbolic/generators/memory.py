@@ -27,7 +27,7 @@ def overlap(dtype: str, iterations: int, threads: int, groups: int) -> Built:
         <{dtype}> x = in0[{threads}*g + l]
         <{dtype}> v[i] = x + i
         for t
-            v[j] = v[j] * 0.999 + 0.001
+            v[j] = v[j] * 0.9921875 + 0.0078125
         end
         out[{threads}*g + l] = v[0] + v[1] + v[2] + v[3]
     """

@@ -5,12 +5,13 @@ from kernelcast.symbolic.generators.generator import FLOATS, GRID, Built, Genera
 _VALUES = 16
 """Independent chains: enough to hide a unit's latency, and few enough to stay in registers."""
 _STEPS = {
-    "madd": "v[j] * 0.999 + 0.001",
-    "add": "v[j] + 0.001",
-    "mul": "v[j] * 0.99999",
-    "div": "v[j] / 1.00001",
+    "madd": "v[j] * 0.9921875 + 0.0078125",
+    "add": "v[j] + 0.0078125",
+    "mul": "v[j] * 0.99999237060546875",
+    "div": "v[j] / 1.00000762939453125",
 }
-"""Rounding keeps a compiler from folding these, and no value comes near a denormal."""
+"""Rounding keeps a compiler from folding these. The constants are exact in float32, since loopy
+takes any other for a float64."""
 
 
 def arithmetic(op: str, dtype: str, iterations: int, threads: int, groups: int) -> Built:
