@@ -42,7 +42,7 @@ def choose_kernels(model: Model, target: KernelCase) -> list[KernelCase]:
     chosen = calibration_kernels(["empty", f"threads:{threads}", f"groups:1,{groups},{4 * groups}"])
     chosen = [case for case in chosen if any(row(case))]
     is_curved = any(name in model.formula for name in _CURVES)
-    always, if_needed = _in_place(target, is_curved)
+    always, if_needed = _in_place(target, is_curved, "f_sync_barrier_local" in model.features)
     for case in always:
         # Work that the model does not see would be charged to what it does see.
         if any(row(case)) and row(case) not in map(row, chosen):
@@ -83,7 +83,9 @@ def _rank(rows: Sequence[Sequence[float]]) -> int:
     return int(np.linalg.matrix_rank(table / np.maximum(table.max(0), 1), 1e-6))
 
 
-def _in_place(target: KernelCase, is_curved: bool) -> tuple[list[KernelCase], list[list[KernelCase]]]:
+def _in_place(
+    target: KernelCase, is_curved: bool, barriers: bool
+) -> tuple[list[KernelCase], list[list[KernelCase]]]:
     """The parts of the target that are always measured, and those that only separate features."""
 
     def part(name: str, kernel: LoopyKernel) -> KernelCase:
@@ -97,13 +99,15 @@ def _in_place(target: KernelCase, is_curved: bool) -> tuple[list[KernelCase], li
     if len(patterns) < 2:
         return [], []  # a part would be the whole
     always = [part("the sink alone", strip(target.kernel, []))]
+    if barriers:
+        always.append(part("barriers and the sink", strip(target.kernel, [], (), barriers)))
     if any(not kept[0].is_store for kept in patterns.values()):
         always.append(part("no global loads", remove_global_loads(target.kernel)))
     for name, kept in patterns.items():
-        always.append(part(name, strip(target.kernel, kept)))
+        always.append(part(name, strip(target.kernel, kept, (), barriers)))
         if not kept[0].is_store:
             always += [
-                part(f"{name}, padded by {n}", strip(target.kernel, kept, ["add"] * n))
+                part(f"{name}, padded by {n}", strip(target.kernel, kept, ["add"] * n, barriers))
                 for n in ((1, 8) if is_curved else (1,))
             ]
     local = [each for each in found if each.is_local]

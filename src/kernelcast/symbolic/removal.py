@@ -25,6 +25,7 @@ def remove_work(
     keep: Iterable[str] | str | None = None,
     remove: Iterable[str] | str | None = None,
     padding: Sequence[str] = (),
+    barriers: bool = False,
 ) -> LoopyKernel:
     """The same loops and launch, with only some accesses, named by array or by tag (`a$tag[i]`).
 
@@ -33,7 +34,9 @@ def remove_work(
     the stores write. If no global store stays, each work-item stores it once, tagged `sink`.
 
     The sum is not free. `padding` lists further operations on it, `add` or `madd`, after each
-    statement's loads, so that a fit can tell their price from that of the loads.
+    statement's loads, so that a fit can tell their price from that of the loads. With
+    `barriers`, a barrier follows each dropped fetch to local memory, so that work-items still
+    reach the accesses in the same order.
     """
     if keep is not None and remove is not None:
         raise KernelcastError("give keep or remove, not both")
@@ -48,7 +51,7 @@ def remove_work(
         kept = [each for each in found if each.names & names]
     if not kept:
         raise KernelcastError("no access is left; keep at least one")
-    return strip(kernel, kept, padding)
+    return strip(kernel, kept, padding, barriers)
 
 
 def _checked(names: Iterable[str] | str, found: list[Access]) -> set[str]:
@@ -61,8 +64,11 @@ def _checked(names: Iterable[str] | str, found: list[Access]) -> set[str]:
     return wanted
 
 
-def strip(whole: LoopyKernel, kept: Sequence[Access], padding: Sequence[str] = ()) -> LoopyKernel:
+def strip(
+    whole: LoopyKernel, kept: Sequence[Access], padding: Sequence[str] = (), barriers: bool = False
+) -> LoopyKernel:
     """`remove_work`, for some of what `accesses` gives."""
+    from loopy.kernel.data import HardwareConcurrentTag
     from pymbolic.primitives import Sum, Variable
 
     if unknown := [name for name in padding if name not in PADDINGS]:
@@ -92,9 +98,22 @@ def strip(whole: LoopyKernel, kept: Sequence[Access], padding: Sequence[str] = (
             )
             for target, value, inames, conditions in steps
         ]
-        if isinstance(statement, lp.BarrierInstruction) and any(each.is_local for each in kept):
+        if isinstance(statement, lp.BarrierInstruction) and (
+            barriers or any(each.is_local for each in kept)
+        ):
             made[statement.id] = [statement.copy(no_sync_with=frozenset())]
 
+    local = [each for each in accesses(whole) if barriers and each.is_local and each not in kept]
+    for store in (each for each in local if each.is_store):
+        readers = [each.inames for each in local if each.array == store.array and not each.is_store]
+        shared = store.inames.intersection(*readers)
+        loops = frozenset(
+            n for n in shared if not kernel.iname_tags_of_type(n, HardwareConcurrentTag)
+        )
+        barrier = lp.BarrierInstruction(
+            fresh_id("kept"), within_inames=loops, synchronization_kind="local", mem_kind="local"
+        )
+        made[store.statement].append(barrier)
     return _assembled(unit, made, kept, {total.name: _dtype(kernel, kept or accesses(whole))})
 
 
@@ -111,7 +130,9 @@ def remove_global_loads(kernel: LoopyKernel) -> LoopyKernel:
     fresh, fresh_id = inner.get_var_name_generator(), inner.get_instruction_id_generator()
     types = {each.array: _dtype(inner, [each]) for each in found if not each.is_local}
     fillers = {
-        dtype: Variable(fresh("filler")) for dtype in types.values() if dtype.kind not in "iu"
+        dtype: Variable(fresh("filler"))
+        for dtype in dict.fromkeys(types.values())
+        if dtype.kind not in "iu"
     }
 
     class Filling(IdentityMapper):  # type: ignore[misc]
@@ -128,7 +149,8 @@ def remove_global_loads(kernel: LoopyKernel) -> LoopyKernel:
             # The fillers change, so that a compiler cannot reuse one result for the next.
             where = {"within_inames": step.within_inames, "predicates": step.predicates}
             made[step.id] += [
-                lp.Assignment(each, each + 1, fresh_id("kept"), **where) for each in fillers.values()
+                lp.Assignment(each, each + 1, fresh_id("kept"), **where)
+                for each in fillers.values()
             ]
     values = {fresh(_TOTAL): _dtype(inner, found)} | {x.name: kind for kind, x in fillers.items()}
     return _assembled(unit, made, [each for each in found if each.is_store], values)
@@ -149,9 +171,10 @@ def _assembled(
     fresh, fresh_id = kernel.get_var_name_generator(), kernel.get_instruction_id_generator()
     domains, axes, extents = _grid(unit, fresh)
     [(total, dtype), *fillers] = [(Variable(name), dtype) for name, dtype in values.items()]
+    seed = Variable([*axes][-1]) if axes else 1
     starts = [
         lp.Assignment(name, value, fresh_id("start"), within_inames=frozenset(axes))
-        for name, value in ((total, 0), *((x, sum(map(Variable, axes), 1)) for x, _ in fillers))
+        for name, value in ((total, 0), *((x, seed) for x, _ in fillers))
     ]
     statements, earlier = list(starts), kernel.recursive_insn_dep_map()
     for name, steps in made.items():
@@ -171,7 +194,9 @@ def _assembled(
 
     used = {name for each in statements for name in each.dependency_names()}
     written = {name for each in statements for name in each.assignee_var_names()}
-    temporaries = {name: each for name, each in kernel.temporary_variables.items() if name in used | written}
+    temporaries = {
+        name: each for name, each in kernel.temporary_variables.items() if name in used | written
+    }
     given = {name for name, each in temporaries.items() if each.initializer is not None}
     if needed := sorted(temporaries.keys() - written - given):
         raise KernelcastError(
