@@ -171,7 +171,8 @@ def _assembled(
     fresh, fresh_id = kernel.get_var_name_generator(), kernel.get_instruction_id_generator()
     domains, axes, extents = _grid(unit, fresh)
     [(total, dtype), *fillers] = [(Variable(name), dtype) for name, dtype in values.items()]
-    seed = Variable([*axes][-1]) if axes else 1
+    # It varies along every axis, or a compiler would share results between work-items.
+    seed = sum(map(Variable, axes))
     starts = [
         lp.Assignment(name, value, fresh_id("start"), within_inames=frozenset(axes))
         for name, value in ((total, 0), *((x, seed) for x, _ in fillers))
