@@ -11,6 +11,7 @@ import ctypes
 import functools
 import hashlib
 import itertools
+import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -92,6 +93,7 @@ def _load(function: Callable[..., int], arguments: tuple[Any, ...], types: objec
         stored = path.read_bytes()
     code = stored[32:]
     if hashlib.sha256(code).digest() != stored[:32]:
+        logging.getLogger(__name__).info("First run: compiling %s", function.__name__.strip("_"))
         callback = _compile(function, arguments)
         module = llvm.parse_assembly(callback.inspect_llvm())
         module.get_function(callback.native_name).name = "entry"
@@ -113,15 +115,13 @@ def _load(function: Callable[..., int], arguments: tuple[Any, ...], types: objec
 def _sources(function: Callable[..., int]) -> bytes:
     """The text of the function's module, and of every kernelcast module that it imports from."""
     names: set[str] = set()
-    pending = [function.__module__]
+    pending, helpers = [function.__module__], set(map(id, _helpers))
     while pending:
         if (name := pending.pop()) not in names and name.startswith("kernelcast."):
             names.add(name)
             used = vars(sys.modules[name]).values()
             pending += [
-                item.__module__
-                for item in used
-                if isinstance(item, type) or any(item is known for known in _helpers)
+                item.__module__ for item in used if isinstance(item, type) or id(item) in helpers
             ]
     files = (sys.modules[name].__file__ for name in sorted(names | {__name__}))
     return b"".join(Path(file).read_bytes() for file in files if file)

@@ -67,7 +67,7 @@ def _reach(cache: _Cache, tag: int, mask: int, writes: int, moment: int) -> tupl
 
 
 @compiled
-def _run_wave(x: _Script, first: int, last: int, cache: _Cache, counts: Array) -> int:
+def _replay_l2(x: _Script, first: int, last: int, cache: _Cache, counts: Array) -> int:
     edge = 0
     for number in range(x.touches.size + 1):
         while edge < x.fold_edges.shape[0] and x.fold_edges[edge, 0] <= number:
@@ -118,7 +118,7 @@ def replay(
     script = _script(setting, placement, touches, window)
     early, late = np.zeros((2, trace.timeline.access_pattern.size, 3))
     for first in range(0, window, wave):
-        _run_wave(
+        _replay_l2(
             script, first, min(first + wave, window), cache, late if first >= settled else early
         )
     counts: Array = early + late * (total - settled) / (window - settled)

@@ -49,7 +49,7 @@ def line_hash(line: int) -> int:
 
 
 @compiled
-def _find(x: _Accesses, first_row: int, last_row: int, seen: Array, touches: Array) -> int:
+def _first_touches(x: _Accesses, first_row: int, last_row: int, seen: Array, touches: Array) -> int:
     """`seen` is an empty hash table of (tag, sectors)."""
     count = 0
     for access in range(x.pattern.size):
@@ -125,4 +125,6 @@ def _records(timeline: Timeline, rows: slice, epoch: Array, writes: Array) -> Ar
     most = int((own[..., LINES].sum(1) * (own[:, 0, SPACE] == Space.GLOBAL)).sum())
     touches, seen = np.empty(most, _TOUCH), np.zeros((2 * most + 1, 2), np.int64)
     where = timeline.access_instruction, timeline.access_pattern, timeline.patterns, timeline.lines
-    return touches[: _find(_Accesses(*where, epoch, writes), rows.start, rows.stop, seen, touches)]
+    return touches[
+        : _first_touches(_Accesses(*where, epoch, writes), rows.start, rows.stop, seen, touches)
+    ]
