@@ -10,13 +10,14 @@ NEEDS := $(firstword $(shell sed '/^\[tool\./,$$d' pyproject.toml | cat - constr
 CORE := .venv/.installed-core-$(NEEDS)
 DEV := .venv/.installed-dev-$(NEEDS)
 
-.PHONY: help demo setup test lint format accuracy benchmark corpus gpu-check gpu-wheels
+.PHONY: help demo setup test lint format docs accuracy benchmark corpus gpu-check gpu-wheels
 
 help:
 	@echo "make demo       forecast an example"
 	@echo "make test       run the tests on all cores"
 	@echo "make lint       ruff, mypy and import-linter"
 	@echo "make format     reformat the code"
+	@echo "make docs       write the commands' output into the manual"
 	@echo "make accuracy   score forecasts against real measurements"
 	@echo "make benchmark  time kernelcast against its targets"
 	@echo "make corpus     parse the cubins of NVIDIA's libraries; ARGS='--sample 100' for some"
@@ -43,6 +44,9 @@ lint: $(DEV)
 format: $(DEV)
 	$(BIN)/ruff check --select I --fix $(CHECKED)
 	$(BIN)/ruff format $(CHECKED)
+
+docs: $(DEV)
+	KERNELCAST_REFRESH_DOCS=1 $(BIN)/python -m pytest -q tests/docs
 
 accuracy: $(DEV)
 	$(BIN)/python benchmarks/power.py
@@ -72,7 +76,10 @@ gpu-check: $(if $(OFFLINE),$(SITE))
 gpu-wheels: | $(BIN)/pip
 	rm -rf $(WHEELS)
 	$(DOWNLOAD) --constraint constraints.txt pyelftools tomli-w typer annotated-doc pydantic \
-	    pydantic-core annotated-types typing-inspection typing-extensions
+	    pydantic-core annotated-types typing-inspection typing-extensions \
+	    threadpoolctl loopy islpy pymbolic pytools codepy constantdict colorama mako \
+	    markupsafe platformdirs siphash24
+	$(BIN)/python -m pip wheel --quiet --no-deps --constraint constraints.txt -w $(WHEELS) cgen genpy
 	$(DOWNLOAD) 'nvidia-cuda-crt==13.0.*' 'nvidia-cuda-cccl==13.0.*'
 
 DOWNLOAD := $(BIN)/python -m pip download --quiet --no-deps --only-binary=:all: --dest $(WHEELS) \

@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from downloads import cuxray_program
+from tuning_speed import cold_s
 
 import kernelcast
 import kernelcast.triton
@@ -133,7 +134,7 @@ def measure(binary: KernelBinary, cuxray: Path, folder: Path, repeats: int) -> b
     (cubin := folder / "sgemm.cubin").write_bytes(binary.cubin)
     forecast = functools.partial(forecast_launch, binary, gpu=kernelcast.load_gpu(GPU))
     environment = cuxray_environment(folder)
-    small_s, large_s, nvdisasm_s, predict_s, advise_s, cuxray_s = least_times(
+    small_s, large_s, nvdisasm_s, predict_s, advise_s, cuxray_s, build_s = least_times(
         [
             lambda: forecast(sgemm_launch(SMALL)),
             lambda: forecast(sgemm_launch(LARGE)),
@@ -141,6 +142,7 @@ def measure(binary: KernelBinary, cuxray: Path, folder: Path, repeats: int) -> b
             lambda: run(predict_command(cubin, SMALL)),
             lambda: run(predict_command(cubin, SMALL, "advise")),
             lambda: run([cuxray, "sched", cubin, "--kernel", KERNEL], environment),
+            lambda: cold_s(lambda: build(SOURCE, binary.arch, KERNEL)),
         ],
         repeats,
     )
@@ -159,11 +161,14 @@ def measure(binary: KernelBinary, cuxray: Path, folder: Path, repeats: int) -> b
         checks.append((name, own_s, 2 * reference_s, duration, "2 x nvdisasm"))
     for name, own_s, once_s in sequence_times(folder, repeats):
         checks.append((name, own_s, 2 * once_s, duration, f"2 x their {KINDS} kinds"))
-    rows = [("what", "measured", "limit", "limit from", "target")]
+    rows = [("what", "measured", "limit", "limit from", "target", "x build", "x cuxray")]
     for what, value, limit, text, source in checks:
-        rows.append((what, text(value), text(limit), source, "met" if value <= limit else "MISSED"))
+        verdict = "met" if value <= limit else "MISSED"
+        ratios = (f"{value / each:.2f}" * (text is duration) for each in (build_s, cuxray_s))
+        rows.append((what, text(value), text(limit), source, verdict, *ratios))
     print(f"{KERNEL} for {GPU}, then trace and timing of tensor-core kernels for {TENSOR_GPU}.")
-    print(f"Caches warm, least of {repeats} runs.\n")
+    print(f"Caches warm, least of {repeats} runs. The ratios are to compiling and disassembling")
+    print(f"{KERNEL} with no cache ({duration(build_s)}), and to cuxray ({duration(cuxray_s)}).\n")
     print(*table(rows, right=(1, 2)), sep="\n")
     return all(value <= limit for _, value, limit, _, _ in checks)
 

@@ -42,14 +42,14 @@ def overlap_model(
 def ready_model(name: str, target: KernelCase | None = None, subgroup_size: int = 32) -> Model:
     """`linear` or `overlap`. With a target, it has the features of the work that the target does.
 
-    An access with a tag gets a cost of its own, on top of that of its stride.
+    An access with a tag gets a cost of its own, and the others are priced by their strides.
     """
     if name not in ("linear", "overlap"):
         raise KernelcastError(f"there is no ready-made model '{name}'; choose linear or overlap")
     if target is None:
         return linear_model() if name == "linear" else overlap_model()
     counts = count_kernel(target.kernel, subgroup_size)
-    memory, on_chip = [], []
+    memory, on_chip, sums = [], [], dict[str, None]()
     for entry in counts.entries:
         if entry.kind == "op":
             on_chip.append(f"f_op_{entry.dtype}_{entry.op}")
@@ -58,15 +58,20 @@ def ready_model(name: str, target: KernelCase | None = None, subgroup_size: int 
         elif entry.space == "global":
             access = f"f_mem_access_global_{entry.dtype}_{entry.direction}"
             by_stride = [f"{access}_{stride}" for stride in _STRIDES]
-            memory += by_stride if entry.direction == "load" else [access]
-            memory += [f"{access}_tag_{tag}" for tag in entry.tags]
+            by_tag = [f"{access}_tag_{tag}" for tag in entry.tags]
+            memory += by_tag or (by_stride if entry.direction == "load" else [access])
+            if by_tag and entry.direction == "load":
+                sums[f"f_op_{entry.dtype}_add"] = None
 
     def used(features: Iterable[str]) -> list[str]:
         return [each for each in dict.fromkeys(features) if counts.value(each, target.sizes)]
 
-    if name == "linear" or not (used(memory) and used(on_chip)):
-        return linear_model(used([*OVERHEAD_FEATURES, *memory, *on_chip]))
-    return overlap_model(used(memory), used(on_chip), used(OVERHEAD_FEATURES))
+    # A kernel that is stripped to a tagged load adds the values up and stores the sum.
+    sink = ["f_mem_access_tag_sink"] * bool(sums)
+    memory, on_chip, overhead = used(memory), used(on_chip), used(OVERHEAD_FEATURES)
+    if name == "linear" or not (memory and on_chip):
+        return linear_model([*overhead, *memory, *sink, *on_chip, *sums])
+    return overlap_model([*memory, *sink], [*on_chip, *sums], overhead)
 
 
 def _sum(features: Sequence[str]) -> str:

@@ -20,7 +20,9 @@ _COLUMNS = [
     "measured_energy_j",
     "status",
     "reason",
+    "format_version",
 ]
+_CSV_VERSION = 1
 
 
 def tuning_csv(tuning: Tuning) -> str:
@@ -36,9 +38,14 @@ def tuning_csv(tuning: Tuning) -> str:
         measured = (found.time_s, found.energy_j) if found else (None, None)
         failure = found.failure if found else None
         status = "failed" if failure else "measured" if found else "forecast"
-        rows.append([*each.config.values(), *forecast, *resources, *measured, status, failure])
-    blank = [None] * (len(_COLUMNS) - 2)
-    rows += ([*each.config.values(), *blank, each.stage, each.reason] for each in tuning.rejected)
+        rows.append(
+            [*each.config.values(), *forecast, *resources, *measured, status, failure, _CSV_VERSION]
+        )
+    blank = [None] * (len(_COLUMNS) - 3)
+    rows += (
+        [*each.config.values(), *blank, each.stage, each.reason, _CSV_VERSION]
+        for each in tuning.rejected
+    )
     return csv_text(rows)
 
 
