@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from kernelcast.advice.annotation import Annotation
     from kernelcast.advice.diffing import Difference, diff
     from kernelcast.advice.guidance import ProfileFinding
+    from kernelcast.advice.profile_clocks import ClockPoint, ClockSweep, sweep_profile
     from kernelcast.advice.profiling import analyse_profile
     from kernelcast.advice.records import Advice, BottleneckScores, Finding
     from kernelcast.advice.what_if import WhatIf, what_if
@@ -69,6 +70,8 @@ __all__ = [
     "BottleneckScores",
     "Buffer",
     "Calibration",
+    "ClockPoint",
+    "ClockSweep",
     "ComparedCard",
     "Comparison",
     "CompileError",
@@ -131,6 +134,7 @@ __all__ = [
     "read_profile",
     "shipped_gpus",
     "sweep",
+    "sweep_profile",
     "sweep_settings",
     "throughput",
     "tune",
@@ -146,6 +150,7 @@ _HOMES = {
     "advice.annotation": ("Annotation",),
     "advice.diffing": ("Difference", "diff"),
     "advice.guidance": ("ProfileFinding",),
+    "advice.profile_clocks": ("ClockPoint", "ClockSweep", "sweep_profile"),
     "advice.profiling": ("analyse_profile",),
     "advice.records": ("Advice", "BottleneckScores", "Finding"),
     "advice.what_if": ("WhatIf", "what_if"),

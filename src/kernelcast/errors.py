@@ -1,5 +1,7 @@
 """The errors that kernelcast raises on purpose. Each message names the cause and the fix."""
 
+import sys
+
 
 class KernelcastError(Exception):
     """Bad input, or a missing device or extra. The command line exits 2 with the message."""
@@ -25,7 +27,17 @@ class MissingExtraError(KernelcastError):
         self.need, self.extra = need, extra
 
     def __str__(self) -> str:
-        return (
-            f"{self.need} needs the '{self.extra}' extra. "
-            f'In the kernelcast checkout, run: pip install ".[{self.extra}]"'
-        )
+        return f"{self.need} needs the '{self.extra}' extra. Run:\n  {install_command(self.extra)}"
+
+
+def install_command(extra: str) -> str:
+    """The line that adds an extra to this installation, from any folder.
+
+    It names this Python, whose pip finds kernelcast installed and so fetches only the extra.
+    """
+    import importlib.metadata
+    import shlex
+
+    if not any(importlib.metadata.distributions(name="kernelcast")):
+        return f'pip install ".[{extra}]"  # in the kernelcast checkout'
+    return f'{shlex.quote(sys.executable)} -m pip install "kernelcast[{extra}]"'

@@ -131,7 +131,8 @@ def test_a_configuration_that_overruns_is_recorded_and_the_run_goes_on(cli):
 @pytest.mark.parametrize("victim", ["worker", "run"])
 def test_a_kill_changes_nothing_in_the_ranking(cli, victim):
     line = f"tune {LAUNCH} --param B=64..512 --param WORK=1,2,4 --param S=1,2 --budget 14 --jobs 2"
-    command = [sys.executable, "-m", "kernelcast", *shlex.split(line), "--json"]
+    talkative = "from kernelcast.cli import main, progress; progress.QUIET_S = 0; exit(main())"
+    command = [sys.executable, "-c", talkative, *shlex.split(line), "--json"]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as run:

@@ -66,8 +66,9 @@ def test_scores_with_a_clock_for_each_row(cli, command):
     assert failure["rows"] == 1 and "no steps" in failure["reason"]
 
 
-def test_text_and_progress(cli, command):
+def test_text_and_progress(cli, command, monkeypatch):
     assert cli.text(command).startswith("25.0% mean error over 4 rows; 1 failed\n")
+    monkeypatch.setattr("kernelcast.cli.progress.QUIET_S", 0)
     assert "5 of 5" in cli.run(command).err
 
 

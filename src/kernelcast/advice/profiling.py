@@ -67,7 +67,7 @@ def analyse(
 
     @functools.cache
     def at_clock(core_mhz: int) -> Gpu | None:
-        return source and _at_clock(source, core_mhz)
+        return source and at_profiled_clock(source, core_mhz)
 
     kernels = tuple(
         _analysed(kernel, at_clock(round(kernel.core_mhz or 0)), threads, to, objective)
@@ -84,9 +84,13 @@ def roofline_charts(analysis: ProfileAnalysis) -> list[RooflineChart]:
     """The longest launch of each kernel: measured on its own card, and forecast on the other."""
     longest, charts = [group.longest for group in analysis.groups[:_MOST_CHARTED]], []
     if analysis.gpu and longest:
-        card = _at_clock(analysis.gpu, round(longest[0].profiled.core_mhz or 0))
+        card = at_profiled_clock(analysis.gpu, round(longest[0].profiled.core_mhz or 0))
         own = (
-            (k.name, completed_counts(k, _at_clock(card, round(k.core_mhz or 0)))[0], k.time_s)
+            (
+                k.name,
+                completed_counts(k, at_profiled_clock(card, round(k.core_mhz or 0)))[0],
+                k.time_s,
+            )
             for k in (kernel.profiled for kernel in longest)
         )
         charts.append(roofline_chart(card, own, measured=True))
@@ -100,7 +104,7 @@ def roofline_charts(analysis: ProfileAnalysis) -> list[RooflineChart]:
     return charts
 
 
-def _at_clock(gpu: Gpu, core_mhz: int) -> Gpu:
+def at_profiled_clock(gpu: Gpu, core_mhz: int) -> Gpu:
     """Profilers often hold the clock at its base, well under what the card's file gives."""
     lowest, highest = _PLAUSIBLE_MHZ
     return adjusted(gpu, core_mhz=core_mhz) if lowest <= core_mhz <= highest else gpu

@@ -7,6 +7,7 @@ from typer import Option
 
 import kernelcast
 from kernelcast.cli import options
+from kernelcast.cli.incomplete import check_complete
 from kernelcast.cli.launching import CardWords, LaunchWords, grouped
 from kernelcast.cli.output import check_output, show
 
@@ -33,6 +34,7 @@ def advise(
 
     if html:
         check_output(html, (file, Path(gpu)))
+    check_complete(launch, file, gpu)
     card = setting.card(gpu, launch)
     advice = kernelcast.advise(file, card, *launch.shape, objective=objective, **launch.keywords)
     if html:

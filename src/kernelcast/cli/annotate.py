@@ -19,7 +19,7 @@ File = Annotated[
 ]
 GpuName = Annotated[
     str | None,
-    Option("--gpu", metavar="GPU", help="The card; by default an A100 or one that suits the file."),
+    options.card_option("--gpu", "The card; by default an A100 or one that suits the file."),
 ]
 Whole = Annotated[bool, Option("--all", help="Show every instruction, in lines of any length.")]
 

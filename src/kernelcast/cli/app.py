@@ -2,6 +2,7 @@
 
 import importlib
 import itertools
+import os
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -9,6 +10,7 @@ from typing import Annotated
 import typer
 
 from kernelcast import __version__
+from kernelcast.cli.completion import VARIABLE
 from kernelcast.cli.output import show_error, write
 from kernelcast.errors import CompileError, KernelcastError
 from kernelcast.views.layout import WIDTH
@@ -30,6 +32,8 @@ _COMMANDS = (
     "validate",
     "measure",
     "bench",
+    "doctor",
+    "completion",
 )
 """Each is a function or a group in the module of that name, and imports its work when it runs."""
 _BAD_INPUT, _INTERNAL_ERROR, _INTERRUPTED = 2, 70, 130
@@ -40,15 +44,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if arguments is None else arguments) or ["--help"]
     as_json = "--json" in itertools.takewhile(lambda word: word != "--", words)
     named = words[0] if words[0] in _COMMANDS else None
+    if words in (["scale"], ["model"], ["bench"]):
+        words.append("--help")
     try:
         command = typer.main.get_command(_app([named] if named else _COMMANDS))
+        if VARIABLE in os.environ:  # Typer completes only if it adds these options
+            command.params = [each for each in command.params if each.name == "version"]
         return command.main(words, "kernelcast", standalone_mode=False) or 0
     except KernelcastError as error:
         show_error(str(error), as_json, wrap=not isinstance(error, CompileError))
         return _BAD_INPUT
     except typer.TyperException as error:
-        help_line = " ".join(filter(None, ("kernelcast", named, "--help")))
-        show_error(f"{error.format_message()}\nSee '{help_line}'.", as_json)
+        show_error(_usage_message(error), as_json)
         return _BAD_INPUT
     except (KeyboardInterrupt, typer.Abort):
         return _INTERRUPTED
@@ -58,9 +65,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _INTERNAL_ERROR
 
 
+def _usage_message(error: typer.TyperException) -> str:
+    message, context = error.format_message(), getattr(error, "ctx", None)
+    if message == "Missing option '--gpu'.":
+        from kernelcast.gpus import shipped_gpus
+
+        message += f" Give a GPU file, or one of {', '.join(g.id for g in shipped_gpus())}."
+    return f"{message}\nSee '{context.command_path if context else 'kernelcast'} --help'."
+
+
 def _app(commands: Sequence[str]) -> typer.Typer:
     app = typer.Typer(
-        add_completion=False,
+        add_completion=VARIABLE in os.environ,
         rich_markup_mode=None,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": WIDTH},
     )
@@ -76,7 +92,7 @@ def _app(commands: Sequence[str]) -> typer.Typer:
 
 
 def _show_version(asked: bool) -> None:
-    if asked:
+    if asked and VARIABLE not in os.environ:
         write(f"kernelcast {__version__}", sys.stdout)
         raise typer.Exit
 

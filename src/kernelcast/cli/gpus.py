@@ -10,7 +10,12 @@ from kernelcast.cli.output import show
 
 
 def gpus(
-    gpu: Annotated[str | None, Argument(metavar="GPU", help="An id, a name or a GPU file.")] = None,
+    gpu: Annotated[
+        str | None,
+        Argument(
+            metavar="GPU", help="An id, a name or a GPU file.", autocompletion=options.card_ids
+        ),
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """List the cards, or show one card's figures with their origins."""

@@ -14,7 +14,7 @@ File = Annotated[
 ]
 GpuName = Annotated[
     str | None,
-    Option("--gpu", metavar="GPU", help="Describe the code for this card; by default an A100."),
+    options.card_option("--gpu", "Describe the code for this card; by default an A100."),
 ]
 Pattern = Annotated[
     str | None,

@@ -41,7 +41,7 @@ def count(
     kernel: _Kernel,
     size: _Sizes = None,
     gpu: Annotated[
-        str | None, Option("--gpu", metavar="GPU", help="Add this card's roofline time and power.")
+        str | None, options.card_option("--gpu", "Add this card's roofline time and power.")
     ] = None,
     subgroup_size: _Subgroup = 32,
     as_json: options.Json = False,

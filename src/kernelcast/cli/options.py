@@ -2,24 +2,34 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from kernelcast.errors import KernelcastError
 from kernelcast.launch import CacheState
 
+
+def card_ids(incomplete: str) -> list[str]:
+    """For the shell to complete. With none, it offers files."""
+    from kernelcast.gpus import shipped_gpus
+
+    return [card.id for card in shipped_gpus() if card.id.startswith(incomplete)]
+
+
+def card_option(name: str, help_text: str) -> Any:
+    return Option(name, metavar="GPU", help=help_text, autocompletion=card_ids)
+
+
 Json = Annotated[bool, Option("--json", help="Print one JSON object, in base units.")]
 GpuName = Annotated[
     str,
-    Option("--gpu", metavar="GPU", help="A card's id, its name in nvidia-smi, or a GPU file."),
+    card_option("--gpu", "A card's id, its name in nvidia-smi, or a GPU file."),
 ]
 GpuNames = Annotated[
     list[str],
-    Option(
-        "--gpu",
-        metavar="GPU",
-        help="A card's id, its name in nvidia-smi, or a GPU file. Repeat it to compare cards.",
+    card_option(
+        "--gpu", "A card's id, its name in nvidia-smi, or a GPU file. Repeat it to compare cards."
     ),
 ]
 Prices = Annotated[

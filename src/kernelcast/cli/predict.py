@@ -5,6 +5,7 @@ from pathlib import Path
 
 import kernelcast
 from kernelcast.cli import options, relating
+from kernelcast.cli.incomplete import check_complete
 from kernelcast.cli.launching import CardWords, LaunchWords, grouped
 from kernelcast.cli.progress import progress
 from kernelcast.errors import KernelcastError
@@ -33,6 +34,7 @@ def predict(
     from kernelcast.pipeline.sweeping import parse_setting_sweeps, parse_sweep
 
     relating.check_plot(plot, bool(sweeps), (file, *map(Path, gpus)))
+    check_complete(launch, file, gpus[0])
     anchor = relating.chosen_anchor(anchor_text)
     keywords: LaunchOptions = {**launch.keywords, "model": model}
     words = [*vars(setting).values(), launch.grid, launch.block, *(launch.args or ())]

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from kernelcast.cli import options
+from kernelcast.cli import options, relating
 from kernelcast.cli.output import check_output, show, write
 from kernelcast.errors import KernelcastError
 
@@ -21,14 +21,23 @@ def profile(
     ],
     gpu: Annotated[
         str | None,
-        Option("--gpu", metavar="GPU", help="The profiled card, if the export does not name it."),
+        options.card_option("--gpu", "The profiled card, if the export does not name it."),
     ] = None,
     to: Annotated[
-        str | None, Option("--to", metavar="GPU", help="Forecast each kernel on this card.")
+        str | None, options.card_option("--to", "Forecast each kernel on this card.")
     ] = None,
     objective: Annotated[
-        Literal["time", "energy", "power"], Option(help="What to rank by.")
-    ] = "time",
+        Literal["time", "energy", "power", "edp"] | None,
+        Option(help="What to rank by: time by default, or energy with --sweep."),
+    ] = None,
+    sweep: Annotated[
+        str | None,
+        Option(
+            metavar="core_mhz[=VALUES]",
+            help="Find the best core clock, of the usual range or of such as 900..1400:+100.",
+        ),
+    ] = None,
+    max_slowdown: relating.MaxSlowdown = None,
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Draw the roofline: .png, .svg or .pdf.")
     ] = None,
@@ -38,19 +47,32 @@ def profile(
     ] = None,
     as_json: options.Json = False,
 ) -> None:
-    """Rank what to fix from a profiler's export, and forecast it on another card."""
+    """Rank what to fix from a profiler's export, and forecast it on another card or clock."""
     from kernelcast.advice.profiling import analyse_profile, roofline_charts
     from kernelcast.storage import write_whole
     from kernelcast.views.profile import profile_text
     from kernelcast.views.profile_document import profile_json
 
+    if sweep is not None:
+        if to or plot:
+            raise KernelcastError("--sweep is over the profiled card; leave out --to and --plot")
+        from kernelcast.advice.profile_clocks import sweep_profile
+        from kernelcast.views.profile_clocks import clocks_document, clocks_text
+
+        clocks, slowdown = _clocks(sweep), None if max_slowdown is None else max_slowdown / 100
+        profiled = analyse_profile(exports, gpu, decimal=decimal)
+        swept = sweep_profile(profiled, clocks, objective or "energy", slowdown)
+        show(as_json, clocks_document(swept), clocks_text(swept))
+        return
+    if objective == "edp" or max_slowdown is not None:
+        raise KernelcastError("edp and --max-slowdown choose among clocks; add --sweep core_mhz")
     if plot:
         from kernelcast.views.plots import image_format
         from kernelcast.views.roofline_plot import roofline_plot
 
         check_output(plot, [*exports, *(Path(card) for card in (gpu, to) if card)])
         image_format(plot)
-    analysis = analyse_profile(exports, gpu, to, objective, decimal)
+    analysis = analyse_profile(exports, gpu, to, objective or "time", decimal)
     if plot:
         if not (charts := roofline_charts(analysis)):
             raise KernelcastError("a roofline needs kernels and their card; give --gpu or --to")
@@ -62,3 +84,15 @@ def profile(
             write(part, sys.stdout)
     else:
         show(False, {}, profile_text(analysis))
+
+
+def _clocks(sweep: str) -> tuple[float, ...] | None:
+    from kernelcast.pipeline.sweeping import parse_setting_sweeps
+
+    axes = parse_setting_sweeps([sweep])
+    if "core_mhz" not in axes:
+        raise KernelcastError(
+            f"a profile sweeps core_mhz only, not '{sweep}'; "
+            "'kernelcast scale predict' covers memory clocks and SM counts"
+        )
+    return axes["core_mhz"]

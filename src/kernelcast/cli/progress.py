@@ -1,4 +1,4 @@
-"""Progress on stderr: a bar on a terminal, and a line for each tenth in a log."""
+"""Progress on stderr: a bar on a terminal, and in a log a line for each tenth of a long run."""
 
 import contextlib
 import datetime
@@ -10,6 +10,8 @@ from kernelcast.cli.output import is_terminal, write
 
 Report = Callable[[int, int], None]
 """Takes the items done and the items in all."""
+QUIET_S = 5.0
+"""A log gets no line until this long after the start, or after the line before."""
 
 
 def progress(label: str) -> contextlib.AbstractContextManager[Report]:
@@ -17,14 +19,15 @@ def progress(label: str) -> contextlib.AbstractContextManager[Report]:
 
 
 def _log(label: str) -> Report:
-    last_tenth, start = -1, list[tuple[float, int]]()
+    last_tenth, last_line_at, start = -1, time.monotonic(), list[tuple[float, int]]()
 
     def report(done: int, total: int) -> None:
-        nonlocal last_tenth
+        nonlocal last_tenth, last_line_at
         start[:] = start or [(time.monotonic(), done)]
-        if (tenth := 10 * done // total) > last_tenth:
-            last_tenth, (since, before) = tenth, start[0]
-            left_s = (time.monotonic() - since) * (total - done) / max(done - before, 1)
+        tenth, now = 10 * done // max(total, 1), time.monotonic()
+        if tenth > last_tenth and now - last_line_at >= QUIET_S:
+            last_tenth, last_line_at, (since, before) = tenth, now, start[0]
+            left_s = (now - since) * (total - done) / max(done - before, 1)
             left = f", about {datetime.timedelta(seconds=round(left_s))} left" * (left_s >= 1)
             write(f"{label}: {done} of {total}{left}", sys.stderr)
 

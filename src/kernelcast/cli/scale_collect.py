@@ -30,7 +30,7 @@ SetClocks = Annotated[
 ]
 TracedGpu = Annotated[
     str | None,
-    Option("--gpu", metavar="GPU", help="The card to trace on, if the device is not a known one."),
+    options.card_option("--gpu", "The card to trace on, if the device is not a known one."),
 ]
 
 

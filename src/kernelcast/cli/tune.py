@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import kernelcast
 from kernelcast.cli import options
+from kernelcast.cli.incomplete import check_complete
 from kernelcast.cli.launching import CardWords, LaunchWords, grouped
 from kernelcast.cli.output import check_output, show
 from kernelcast.cli.progress import progress
@@ -76,6 +77,7 @@ def tune(
     """Rank a tuning space by forecast time, energy or power. A rerun continues the last one."""
     from kernelcast.pipeline.sweeping import parse_parameter
     from kernelcast.storage import write_whole
+    from kernelcast.tuning.tuner import is_problem_file
     from kernelcast.views.tuning import tuning_document, tuning_text
     from kernelcast.views.tuning_files import tuning_csv, tuning_t4
 
@@ -85,6 +87,8 @@ def tune(
         if output.suffix.lower() not in writers:
             raise KernelcastError(f"cannot tell the format of {output}; end it with .json or .csv")
         check_output(output, inputs)
+    if not is_problem_file(problem):
+        check_complete(launch, problem, gpu)
     with progress("Forecasting") as report:
         tuning = kernelcast.tune(
             problem,

@@ -8,6 +8,7 @@ from typer import Option
 
 import kernelcast
 from kernelcast.cli import options, relating
+from kernelcast.cli.incomplete import check_complete
 from kernelcast.cli.launching import CardWords, LaunchWords, grouped
 from kernelcast.cli.output import show, write
 from kernelcast.errors import KernelcastError
@@ -43,6 +44,7 @@ def what_if(
         values = None if vary is None else parse_sweep(vary)
     except KernelcastError as error:
         raise KernelcastError(str(error).replace("--sweep", "--vary")) from error
+    check_complete(launch, file, gpu)
     card = setting.card(gpu, launch)
     found = kernelcast.what_if(file, card, *launch.shape, vary=values, **launch.keywords)
     if plot:

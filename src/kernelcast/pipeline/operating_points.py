@@ -107,7 +107,7 @@ def sweep_settings(
     if max_slowdown is not None and not max_slowdown >= 0:
         raise KernelcastError(f"the slowdown budget must be 0 or more, not {max_slowdown:.0%}")
     card = load_gpu(gpu)
-    values = {name: _axis(card, name, given) for name, given in axes.items()}
+    values = {name: axis_values(card, name, given) for name, given in axes.items()}
     if not 0 < (total := math.prod(map(len, values.values()))) <= _MOST_POINTS or not values:
         raise KernelcastError(f"a sweep takes 1 to {_MOST_POINTS:,} settings, not {total:,}")
     cards = [
@@ -139,7 +139,7 @@ def _set(card: Gpu, chosen: Mapping[str, float]) -> Gpu:
     )
 
 
-def _axis(card: Gpu, name: str, given: Iterable[float] | None) -> tuple[float, ...]:
+def axis_values(card: Gpu, name: str, given: Iterable[float] | None) -> tuple[float, ...]:
     if name not in AXES:
         raise KernelcastError(f"'{name}' is not a setting; use {', '.join(AXES)}")
     if given is not None:

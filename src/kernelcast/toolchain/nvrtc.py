@@ -138,6 +138,11 @@ def _c_strings(texts: Sequence[str]) -> "ctypes.Array[ctypes.c_char_p]":
     return (ctypes.c_char_p * len(texts))(*map(encode, texts))
 
 
+def nvrtc_name(library: Path) -> str:
+    """Such as `NVRTC 13.5`. It loads the library to ask."""
+    return _load(library)[1]
+
+
 @functools.cache
 def _load(library: Path) -> tuple["ctypes.CDLL", str]:
     import ctypes

@@ -47,7 +47,7 @@ def inspection_text(inspection: Inspection, given: Options = ()) -> list[str]:
         lines += [
             "",
             f"A launch to start from{which}",
-            *_continued(_command(inspection, kernels[0], given)),
+            *continued(_command(inspection, kernels[0], given)),
             "",
             "The sizes and shapes are placeholders: take the real ones from the host code.",
         ]
@@ -92,7 +92,7 @@ def _command(inspection: Inspection, kernel: InspectedKernel, given: Options) ->
     return ["kernelcast predict", shlex.quote(str(inspection.file)), *map(shlex.join, options)]
 
 
-def _continued(items: Sequence[str]) -> list[str]:
+def continued(items: Sequence[str]) -> list[str]:
     """Lines that a shell joins again. An item that is too long for one stays whole."""
     lines = [f"  {items[0]}"]
     for item in items[1:]:

@@ -39,9 +39,7 @@ def settings_document(sweep: SettingSweep) -> Document:
 
 def settings_text(sweep: SettingSweep) -> list[str]:
     default, gpu = sweep.default.forecast, sweep.default.gpu
-    goal = _GOALS[sweep.objective]
-    if sweep.max_slowdown is not None:
-        goal += f" within a {percent(sweep.max_slowdown, 1).replace('.0%', '%')} slowdown"
+    goal = goal_phrase(sweep.objective, sweep.max_slowdown)
     lines = paragraph(f"Least {goal}: {_choice(sweep, sweep.chosen)}")
     if default.energy_j is not None:
         for other in ("energy", "edp"):
@@ -58,6 +56,11 @@ def settings_text(sweep: SettingSweep) -> list[str]:
         lines += (line for text in assumptions for line in paragraph(text, "  - "))
     basis = f"These figures are forecasts, not measurements (model {default.model})."
     return [*lines, "", basis, *paragraph(f"{validation_note(gpu)} {power_note(gpu)}")]
+
+
+def goal_phrase(objective: str, max_slowdown: float | None) -> str:
+    budget = f" within a {percent(max_slowdown, 1).replace('.0%', '%')} slowdown"
+    return _GOALS[objective] + budget * (max_slowdown is not None)
 
 
 def _assumptions(sweep: SettingSweep) -> list[str]:
