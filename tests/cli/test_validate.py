@@ -8,6 +8,7 @@ import pytest
 
 import kernelcast
 from kernelcast.errors import MissingExtraError
+from kernelcast.gpus import held_at, load_gpu
 from kernelcast.toolchain import build
 from kernelcast.tuning import validation
 
@@ -33,6 +34,11 @@ PROBLEM = {
 }
 
 
+def spin(folder, gpu, steps):
+    launch = N // 256, 256, [f"f32[{N}]"]
+    return kernelcast.predict(folder / "spin.cu", gpu, *launch, defines={"STEPS": steps})
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     """With a table in which each forecast is 25% too slow, and one row does not compile."""
@@ -41,10 +47,7 @@ def folder(tmp_path_factory):
     (folder / "spin.json").write_text(json.dumps(PROBLEM))
     lines = ["STEPS,core_mhz,time_ms,split"]
     for steps, core_mhz in [(200, 1000), (400, 1000), (200, 1500), (400, None)]:
-        forecast = kernelcast.predict(
-            folder / "spin.cu", "t4", N // 256, 256, [f"f32[{N}]"],
-            defines={"STEPS": steps}, core_mhz=core_mhz or 1200,
-        )  # fmt: skip
+        forecast = spin(folder, held_at(load_gpu("t4"), core_mhz or 1200), steps)
         lines.append(f"{steps},{core_mhz or ''},{forecast.time_s * 1e3 / 1.25},score")
     (folder / "times.csv").write_text("\n".join([*lines, "0,1000,1.0,fit"]))
     return folder
@@ -99,7 +102,9 @@ def test_rows_share_builds_and_carry_their_forecasts(folder, monkeypatch):
     monkeypatch.setattr(validation, "build", counting)
     result = kernelcast.validate(folder / "spin.json", folder / "times.csv", "t4", jobs=1)
     assert built == ["200", "400", "0"]
-    assert [row.forecast.core_mhz for row in result.rows[:4]] == [1000, 1000, 1500, 1590]
+    # A row's own clock is held; without one, the power limit settles it.
+    settled = spin(folder, "t4", 400).core_mhz
+    assert [row.forecast.core_mhz for row in result.rows[:4]] == [1000, 1000, 1500, settled]
 
 
 def test_a_missing_extra_stops_the_run(cli, command, monkeypatch):
