@@ -30,11 +30,18 @@ def evaluate(
 
     `choices` holds every value that a name can take; `min(name)` and `max(name)` range over them.
     """
+    return evaluate_counted(text, names, choices)[0]
+
+
+def evaluate_counted(
+    text: str, names: Mapping[str, Value], choices: Mapping[str, Sequence[Value]] | None = None
+) -> tuple[Value, int]:
+    """The value of `text`, and the steps that it took."""
     text = " ".join(text.strip().splitlines())
     tree = _parse(text)
     evaluation = _Evaluation(text, choices or {})
     value: Value = evaluation.weighed(tree, evaluation.value(tree, names))
-    return value
+    return value, evaluation.steps
 
 
 def evaluate_int(
@@ -187,7 +194,7 @@ class _Evaluation:
     """One walk of a syntax tree, on a budget of steps that bounds both time and memory."""
 
     def __init__(self, text: str, choices: Mapping[str, Sequence[Value]]) -> None:
-        self._text, self._choices, self._steps = text, choices, 0
+        self._text, self._choices, self.steps = text, choices, 0
 
     def value(self, node: ast.expr, names: Mapping[str, Value]) -> Any:
         self._spend(node, 1)
@@ -294,8 +301,8 @@ class _Evaluation:
                 yield from self._scopes(loops[1:], scope)
 
     def _spend(self, node: ast.expr, steps: int) -> None:
-        self._steps += steps
-        if self._steps > _MOST_STEPS:
+        self.steps += steps
+        if self.steps > _MOST_STEPS:
             raise self._error(node, f"the expression takes more than {_MOST_STEPS} steps")
 
     def _unknown(

@@ -87,12 +87,11 @@ def _load(function: Callable[..., int], arguments: tuple[Any, ...], types: objec
     )
     recipe = repr((function.__name__, types, cpu, features, llvmlite.__version__)).encode()
     key = hashlib.sha256(recipe + _sources(function)).hexdigest()[:24]
-    path = cache_dir() / "native" / f"{function.__name__}-{key}.o"
-    stored = b""
-    with contextlib.suppress(OSError):
-        stored = path.read_bytes()
+    name, stored = Path("native", f"{function.__name__}-{key}.o"), b""
+    with contextlib.suppress(OSError, RuntimeError):  # RuntimeError: no home folder
+        stored = (cache_dir() / name).read_bytes()
     code = stored[32:]
-    if hashlib.sha256(code).digest() != stored[:32]:
+    if hashlib.sha256(key.encode() + code).digest() != stored[:32]:
         logging.getLogger(__name__).info("First run: compiling %s", function.__name__.strip("_"))
         callback = _compile(function, arguments)
         module = llvm.parse_assembly(callback.inspect_llvm())
@@ -103,8 +102,8 @@ def _load(function: Callable[..., int], arguments: tuple[Any, ...], types: objec
             _engines.append(callback)
             return int(callback.address)
         code = machine.emit_object(module)
-        with contextlib.suppress(KernelcastError):
-            write_whole(path, hashlib.sha256(code).digest() + code)
+        with contextlib.suppress(KernelcastError, RuntimeError):
+            write_whole(cache_dir() / name, hashlib.sha256(key.encode() + code).digest() + code)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()

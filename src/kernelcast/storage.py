@@ -17,7 +17,7 @@ def cache_dir() -> Path:
 
 def write_whole(path: Path, content: bytes) -> None:
     """Replace `path` in one step, so that no reader ever sees half of it."""
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    partial = path.parent / f".{path.name[:40]}.{uuid.uuid4().hex}"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         partial.write_bytes(content)

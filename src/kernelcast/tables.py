@@ -5,7 +5,6 @@ import csv
 import functools
 import gzip
 import io
-import json
 import re
 import zlib
 from collections.abc import Iterator
@@ -14,9 +13,13 @@ from pathlib import Path
 from typing import Any
 
 from kernelcast.errors import KernelcastError
+from kernelcast.limits import MOST_FILE_BYTES, load_json, read_bounded, unzipped
 
 DELIMITERS = ",;\t|"
-_PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_MOST_LINES, _MOST_COLUMNS, _MOST_CELLS = 5_000_000, 20_000, 50_000_000
+_MOST_LINE_CHARACTERS = 1 << 24
+_MOST_EXPANSION = 500
+_PLAIN_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 _COMMA_NUMBER = re.compile(r"[+-]?(\d+|[1-9]\d{0,2}(\.\d{3})+),\d+([eE][+-]?\d+)?")
 _GROUPED_NUMBER = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?")
 _AMBIGUOUS_NUMBER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
@@ -116,10 +119,18 @@ def read_table(path: Path, key_column: str) -> Table:
 
 def parse_table(text: str, path: Path, key_column: str) -> Table:
     """`read_table`, for text that has been read from `path`."""
+    if (lines := text.count("\n")) > _MOST_LINES:
+        raise KernelcastError(f"{path} has over {_MOST_LINES:,} lines; give part of the table")
+    key = column_key(key_column)
     for delimiter in DELIMITERS:
         rows = _rows(text, path, delimiter)
         for header in rows:
-            if column_key(key_column) in map(column_key, header.cells):
+            if key in map(column_key, header.cells):
+                if len(header.cells) > _MOST_COLUMNS or len(header.cells) * lines > _MOST_CELLS:
+                    raise KernelcastError(
+                        f"{path} has over {_MOST_COLUMNS:,} columns or {_MOST_CELLS:,} cells; "
+                        "remove the columns that are not needed"
+                    )
                 return Table(path, delimiter, header.cells, tuple(_body(path, header, rows)))
     raise KernelcastError(
         f"{path} has no column '{key_column}'; it needs a header row that names it, with cells "
@@ -139,13 +150,20 @@ def split_cells(line: str, delimiter: str) -> list[str]:
 
 
 def _rows(text: str, path: Path, delimiter: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
             if any(stripped := tuple(cell.strip() for cell in cells)):
                 yield Row(reader.line_num, stripped)
     except csv.Error as error:
         raise KernelcastError(f"{path}, line {reader.line_num}: not CSV: {error}") from error
+
+
+def _lines(text: str) -> Iterator[str]:
+    for line in re.finditer(r".*\n|.+", text):
+        if line.end() - line.start() > _MOST_LINE_CHARACTERS:
+            raise csv.Error(f"the next line has over {_MOST_LINE_CHARACTERS:,} characters")
+        yield line[0]
 
 
 def _body(path: Path, header: Row, rows: Iterator[Row]) -> Iterator[Row]:
@@ -174,24 +192,24 @@ def _decimal_mark(cell: str) -> str:
 def parse_json(text: str, path: Path) -> Any:
     """The JSON document in text that has been read from `path`."""
     try:
-        return json.loads(text)
-    except (ValueError, RecursionError) as error:
+        return load_json(text)
+    except ValueError as error:
         raise KernelcastError(f"{path} is truncated or is not valid JSON: {error}") from error
 
 
-def read_text(path: Path, allow_empty: bool = False) -> str:
+def read_text(path: Path, allow_empty: bool = False, most_bytes: int = MOST_FILE_BYTES) -> str:
     """The text of a file (UTF-8, UTF-16 or Windows-1252; gzipped or not), with `\\n` line ends."""
     try:
-        raw = path.read_bytes()
+        raw = read_bounded(path, most_bytes)
     except OSError as error:
         raise KernelcastError(f"cannot read {path}: {error.strerror}") from error
     try:
-        text = _decode(gzip.decompress(raw) if raw.startswith(b"\x1f\x8b") else raw)
+        text = _decode(unzipped(raw, path, most_bytes) if raw.startswith(b"\x1f\x8b") else raw)
     except (OSError, EOFError, zlib.error, UnicodeError) as error:
         raise KernelcastError(f"{path} is truncated or is not a text file: {error}") from error
     if "\0" in text:
         raise KernelcastError(f"{path} is not a text file; save it as plain text or CSV")
-    if not text.strip() and not allow_empty:
+    if (not text or text.isspace()) and not allow_empty:
         raise KernelcastError(f"{path} is empty")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
@@ -202,10 +220,22 @@ def stream_lines(path: Path) -> Iterator[str]:
         with path.open("rb") as file:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
             wide = _utf16(stream.peek(2)[:2])
-            for line in io.TextIOWrapper(stream, wide or "latin-1"):
+            text = io.TextIOWrapper(stream, wide or "latin-1")
+            left = _MOST_LINE_CHARACTERS + _MOST_EXPANSION * path.stat().st_size
+            while line := text.readline(_MOST_LINE_CHARACTERS):
                 if "\0" in line:
                     raise KernelcastError(
                         f"{path} is not a text file; save it as plain text or CSV"
+                    )
+                if len(line) == _MOST_LINE_CHARACTERS:
+                    raise KernelcastError(
+                        f"{path} has a line of {_MOST_LINE_CHARACTERS:,} characters or more; "
+                        "check that it is the export, with its line ends"
+                    )
+                if stream is not file and (left := left - len(line)) < 0:
+                    raise KernelcastError(
+                        f"{path} unpacks to over {_MOST_EXPANSION} times its size; "
+                        "if that is right, unpack it first"
                     )
                 yield line if wide or line.isascii() else _decode(line.encode("latin-1"))
     except (gzip.BadGzipFile, EOFError, zlib.error, UnicodeError) as error:

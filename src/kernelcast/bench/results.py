@@ -49,6 +49,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from kernelcast.errors import KernelcastError
+from kernelcast.limits import read_bounded
 
 FORMAT_VERSION = 1
 
@@ -206,7 +207,7 @@ def _encode(record: Header | Point | Failure) -> bytes:
 
 def _read(path: Path) -> bytes:
     try:
-        return path.read_bytes()
+        return read_bounded(path)
     except OSError as error:
         raise KernelcastError(f"cannot read {path}: {error.strerror}") from error
 

@@ -1,7 +1,6 @@
 """Reading one GPU file, and building a `Gpu` from it and its bases."""
 
 import difflib
-import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import Any, get_args
 from kernelcast.errors import KernelcastError
 from kernelcast.gpus.gpu import Gpu, Origin, OriginKind
 from kernelcast.gpus.schema import FORMAT_VERSION, IDENTITY, KEYS, LABELS, SECTIONS, Value
+from kernelcast.limits import MOST_DESCRIPTION_BYTES, load_toml
 from kernelcast.tables import read_text
 
 _KINDS = get_args(OriginKind)
@@ -59,8 +59,8 @@ class GpuFile:
 def read_gpu_file(path: Path) -> GpuFile:
     """Parse a file and check each key, without following its base."""
     try:
-        document = tomllib.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
+        document = load_toml(read_text(path, most_bytes=MOST_DESCRIPTION_BYTES))
+    except ValueError as error:
         raise KernelcastError(f"{path} is not valid TOML: {error}") from error
     try:
         return _interpret(path, document)

@@ -11,6 +11,7 @@ NAME = re.compile(r"[\w.-]+")
 
 _TOKEN = re.compile(r"(\w+|\{[^{}]*\})\s*\*|([\w.-]+|[^\s,])")
 _MOST_TRIED_PERIODS = 64
+_MOST_COPIED = 10 * MOST_LAUNCHES
 
 
 def expand_order(
@@ -19,7 +20,7 @@ def expand_order(
     """Joins the `runs` of the names in `text`. `count` evaluates what stands before a `*`."""
     groups: list[tuple[int, list[int]]] = []
     order: list[int] = []
-    times = None
+    times, outside, copied = None, 0, 0
     for factor, word in _TOKEN.findall(text):
         if factor:
             if times is not None:
@@ -28,14 +29,20 @@ def expand_order(
             continue
         if word == "(":
             groups.append((1 if times is None else times, order))
+            outside += len(order)
             order = []
         elif word == ")":
             if not groups or times is not None:
                 raise KernelcastError("a ')' is out of place; write a group as 3*(a b)")
             inner, (times, order) = order, groups.pop()
-            order += repeated(inner, times, len(order))
+            outside -= len(order)
+            order += repeated(inner, times, outside + len(order))
+            if (copied := copied + len(inner) * max(times, 1)) > _MOST_COPIED:
+                raise KernelcastError(
+                    f"its groups hold over {_MOST_COPIED:,} launches in all; use fewer brackets"
+                )
         elif word in runs:
-            order += repeated(runs[word], 1 if times is None else times, len(order))
+            order += repeated(runs[word], 1 if times is None else times, outside + len(order))
         else:
             near = difflib.get_close_matches(word, runs, 1)
             hint = f"did you mean '{near[0]}'?" if near else "write it as in 'a 3*(b c)'"

@@ -2,7 +2,6 @@
 
 import codecs
 import difflib
-import tomllib
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -16,6 +15,7 @@ from kernelcast.launch_files.records import (
     LaunchFileError,
     LibraryEntry,
 )
+from kernelcast.limits import MOST_DESCRIPTION_BYTES, load_toml, read_bounded
 
 _Check: TypeAlias = Callable[[str, Any], Any]
 """Takes a key and its value, and gives the value as the records hold it."""
@@ -34,15 +34,15 @@ def read_launch_file(path: str | Path) -> LaunchFile:
 
 def _document(path: Path) -> dict[str, Any]:
     try:
-        raw = path.read_bytes()
+        raw = read_bounded(path, MOST_DESCRIPTION_BYTES)
         wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         text = raw.decode("utf-16" if wide else "utf-8-sig")
-        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+        return load_toml(text.replace("\r\n", "\n").replace("\r", "\n"))
     except OSError as error:
         raise LaunchFileError(f"cannot read it: {error.strerror}; check the path") from None
     except UnicodeDecodeError:
         raise LaunchFileError("it is not UTF-8 text; save it as UTF-8") from None
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise LaunchFileError(f"it is not valid TOML: {error}") from None
 
 

@@ -3,7 +3,6 @@
 import difflib
 import os
 import re
-import tokenize
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -273,7 +272,7 @@ def _read_array(path: Path) -> NDArray[Any]:
             array: NDArray[Any] = np.lib.format.read_array(file, allow_pickle=False)
     except OSError as error:
         raise KernelcastError(f"cannot read {path}: {error.strerror}; check the path") from error
-    except (ValueError, EOFError, SyntaxError, MemoryError, tokenize.TokenError) as error:
+    except Exception as error:  # NumPy evaluates the header, which can fail in many ways
         if "allow_pickle" in str(error):
             raise KernelcastError(
                 f"{path} holds Python objects, which are never loaded; save an array of numbers"

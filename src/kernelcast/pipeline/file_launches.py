@@ -180,12 +180,13 @@ class FileLaunches:
         return notation.known_names(defines, self._variables, self._sms, keys)
 
     def _order(self) -> list[int]:
-        content, names, runs = self.content, self._scope.names, {}
+        content, names, runs, held = self.content, self._scope.names, {}, 0
         for index, entry in enumerate(content.launches):
             key = f"launch[{index + 1}].repeat"
             times = notation.whole_number(key, entry.repeat, names, least=0)
             with about(key):
-                runs[entry.name] = repeated([index], times)
+                runs[entry.name] = repeated([index], times, held)
+            held += times
         with about("order"):
             order = expand_order(
                 " ".join(runs) if content.order is None else content.order,

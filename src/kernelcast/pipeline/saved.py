@@ -1,7 +1,6 @@
 """Reads what `predict --json` and `advise --json` printed, of this or an earlier version."""
 
 import contextlib
-import json
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields
@@ -10,6 +9,7 @@ from typing import Any, TypeAlias
 
 from kernelcast.counts import Counts
 from kernelcast.errors import KernelcastError
+from kernelcast.limits import load_json
 from kernelcast.tables import read_text
 
 Figure: TypeAlias = float | str | None
@@ -63,7 +63,7 @@ def opened(path: str | Path) -> Iterator[Any]:
     except KernelcastError as error:
         raise KernelcastError(f"{error}, so it is not a saved forecast; {_HOW}") from error
     try:
-        document = json.loads(text.lstrip("\ufeff").rstrip("\x1a"))
+        document = load_json(text.lstrip("\ufeff").rstrip("\x1a"))
         if document["schema_version"] != 1:
             raise KernelcastError(f"{path} is of another version of kernelcast; {_HOW}")
         if "error" in document:

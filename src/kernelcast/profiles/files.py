@@ -27,6 +27,7 @@ _EXPORT_COMMANDS = {
 _MARKS = {"point": ".", "comma": ",", None: None}
 _FLAG = "--decimal point or --decimal comma"
 _LINES_AFTER_A_SAMPLE = 20_000
+_MOST_LINES_BEFORE_HEADER = 1_000_000
 
 
 def read_export(
@@ -73,7 +74,14 @@ def _recognise(path: Path) -> tuple[Format, Header]:
     for number, text in enumerate(stream_lines(path), 1):
         if guess and number > guess[1].number + _LINES_AFTER_A_SAMPLE:
             break
-        empty = empty and not text.strip()
+        if number > _MOST_LINES_BEFORE_HEADER and not guess:
+            raise KernelcastError(
+                f"{path} has no profiler's header in its first {_MOST_LINES_BEFORE_HEADER:,} "
+                "lines; keep the program's own output apart, as with --log-file"
+            )
+        if text.isspace():
+            continue
+        empty = False
         if text.startswith("=="):
             if not complaint and any(word in text.lower() for word in ("error", "no kernels")):
                 complaint = f"; the profiler said: {text.strip()[:300]!r}"

@@ -21,7 +21,7 @@ _MOST_REMEMBERED = 50_000
 def unit_scale(unit: str, kilo: int = 1000) -> float:
     """What turns a value in `unit` into seconds, bytes, hertz or plain events."""
     above, per, below = unit.partition("/")
-    if per:
+    if per and below.count("/") < 4:
         return unit_scale(above, kilo) / unit_scale(below, kilo)
     if found := _PREFIXED.fullmatch(unit):
         return float((1024 if found[2] else kilo) ** ("KMGTP".index(found[1].upper()) + 1))
@@ -51,7 +51,7 @@ class Numbers:
     def value(self, text: str, whole: bool = False) -> float | None:
         """A cell's number, or None. `whole` says that the tool writes no fraction there."""
         if text.isdecimal():
-            return float(text)
+            return float(text) if len(text) <= 100 else None
         if text in self._known:
             return self._known[text]
         plain = self.plain(text, whole)

@@ -3,6 +3,7 @@
 import functools
 import io
 import json
+import tokenize
 import zipfile
 import zlib
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from typing import Any, Literal
 import numpy as np
 
 from kernelcast.errors import KernelcastError
+from kernelcast.limits import load_json
 from kernelcast.scaling.features import Features
 from kernelcast.scaling.learners import Arrays
 from kernelcast.scaling.surfaces import Floats, Grid
@@ -61,12 +63,14 @@ def save(path: Path, trained: Trained, seed: int, credit: str | None) -> None:
 def load(path: Path) -> tuple[Trained, int, str | None]:
     """With its seed and its credit."""
     try:
+        if path.exists() and not path.is_file():
+            raise ValueError("a folder or a device")
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > _MOST_BYTES:
                 raise ValueError("too large")
         with np.load(path, allow_pickle=False) as stored:
             arrays = dict(stored)
-        header = json.loads(str(arrays["header"]))
+        header = load_json(str(arrays["header"]))
         if header["format_version"] != FORMAT_VERSION:
             raise KernelcastError(
                 f"{path} has format version {header['format_version']}, but this kernelcast reads "
@@ -96,6 +100,10 @@ def load(path: Path) -> tuple[Trained, int, str | None]:
         AttributeError,
         EOFError,
         MemoryError,
+        OverflowError,
+        RuntimeError,  # encrypted, or of an unknown zip version
+        SyntaxError,
+        tokenize.TokenError,
         zipfile.BadZipFile,
         zlib.error,
     ) as error:

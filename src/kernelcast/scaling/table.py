@@ -3,7 +3,7 @@
 import math
 import re
 import statistics
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -66,7 +66,7 @@ def table_rows(table: Table) -> TableRows:
     if kernel is None:
         raise KernelcastError(f"{table.path} has no column 'kernel'; name each row's kernel in one")
     keys = [key for key in map(column_key, table.columns) if not _ROW_NUMBERS.fullmatch(key)]
-    if twice := sorted({key for key in keys if keys.count(key) > 1}):
+    if twice := sorted(key for key, count in Counter(keys).items() if count > 1):
         raise KernelcastError(f"{table.path} has several columns {named(twice)}; keep one of each")
     if {"sms", "compute_units"} <= set(keys):
         raise KernelcastError(f"{table.path} has both 'sms' and 'compute_units'; keep one")

@@ -4,13 +4,15 @@ A damaged or unreadable entry is a miss, and a failed write is ignored.
 """
 
 import contextlib
+import functools
 import hashlib
 import json
 import struct
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
+from typing import Any
 
 from kernelcast.errors import KernelcastError
 from kernelcast.storage import cache_dir, write_whole
@@ -56,6 +58,38 @@ class Entry:
         body = b"".join(_LENGTH.pack(len(part)) + part for part in parts)
         with contextlib.suppress(KernelcastError, RuntimeError):  # RuntimeError: no home folder
             write_whole(self.path, _FORMAT + self.key.encode() + zlib.compress(body, 3))
+
+    def folder(self, files: Mapping[PurePath, bytes]) -> Path:
+        """A folder with these files, for a compiler to read.
+
+        Where the cache cannot hold them, it is a temporary one that lasts as long as the process.
+        """
+        try:
+            return _filled(self.path.absolute(), files)
+        except (KernelcastError, RuntimeError):
+            return _filled(Path(_spare_folder().name, self.kind, self.key), files)
+
+
+def _filled(folder: Path, files: Mapping[PurePath, bytes]) -> Path:
+    for name, content in files.items():
+        with contextlib.suppress(OSError):
+            if (folder / name).read_bytes() == content:
+                continue
+        write_whole(folder / name, content)
+    return folder
+
+
+@functools.cache
+def _spare_folder() -> Any:
+    import tempfile
+
+    try:
+        return tempfile.TemporaryDirectory(prefix="kernelcast-")
+    except OSError as error:
+        raise KernelcastError(
+            f"neither the cache nor a temporary folder can be written: {error.strerror}; "
+            "set KERNELCAST_CACHE or TMPDIR to a folder with free space"
+        ) from error
 
 
 def digest(content: bytes) -> str:

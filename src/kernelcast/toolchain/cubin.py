@@ -25,6 +25,7 @@ from kernelcast.toolchain.nvinfo import Attribute, Attributes
 from kernelcast.toolchain.spills import spill_bytes
 from kernelcast.toolchain.targets import Target
 
+_DAMAGE = (ELFError, struct.error, LookupError, ValueError, ArithmeticError, RecursionError)
 _UNBOUNDED = 0xFFFFFFFF
 _RESERVED_SHARED_BYTES = 1024
 _COMPAT_SPECIFIC_TARGET = 0x09
@@ -65,7 +66,7 @@ class Cubin:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (ELFError, struct.error, LookupError, ValueError, OverflowError) as error:
+        except _DAMAGE as error:
             raise KernelcastError(
                 f"{self.origin} is a truncated or damaged cubin; build or copy it again"
             ) from error

@@ -11,6 +11,8 @@ from elftools.elf.elffile import ELFFile
 _SYMBOL = struct.Struct("<IBBHQQ")
 _OBJECT, _FUNCTION = 1, 2
 _ENTRY_POINT = 0x10
+_MOST_OVERLAP = 8
+"""How many times over the sections may cover the file. Some do share their bytes."""
 
 
 @dataclass(frozen=True)
@@ -56,9 +58,12 @@ class Elf:
         self.relocatable: bool = file["e_type"] == "ET_REL"
         self.version = int.from_bytes(image[20:24], "little")
         self.sections: list[Section] = []
+        left = _MOST_OVERLAP * len(image)
         for index, section in enumerate(file.iter_sections()):
             start, size = section["sh_offset"], section["sh_size"]
             reserves = section["sh_type"] == "SHT_NOBITS" or section.name == ".nv.global"
+            if (left := left - (0 if reserves else min(size, len(image)))) < 0:
+                raise ELFError("the sections overlap")
             content = b"" if reserves else image[start : start + size]
             flags, info = section["sh_flags"], section["sh_info"]
             self.sections.append(Section(index, section.name, flags, info, size, content))

@@ -10,7 +10,6 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from kernelcast.storage import write_whole
 from kernelcast.toolchain.cache import Entry
 from kernelcast.toolchain.includes import scan_includes
 from kernelcast.toolchain.module import Job, Module
@@ -49,16 +48,14 @@ def compile_device_code(job: Job, compile_job: Callable[[Job], Module]) -> Modul
 
 def _on_copies(job: Job, files: Sequence[Source]) -> Job:
     """The job with `files`, the source first, in a tree that mirrors the user's."""
-    root = Entry.of("device-code", [file.located_text for file in files]).path.absolute()
+    root = Entry.of("device-code", [file.located_text for file in files]).folder(
+        {_normal(file.path).relative_to("/"): encode(file.located_text) for file in files[::-1]}
+    )
 
     def mirrored(path: Path) -> Path:
         return root / _normal(path).relative_to("/")
 
-    for header in files[1:]:
-        if not (copy := mirrored(header.path)).is_file():
-            write_whole(copy, encode(header.located_text))
     source = Source(mirrored(files[0].path), files[0].located_text)
-    write_whole(source.path, encode(source.text))
     folders = job.flags.include_dirs
     flags = replace(
         job.flags,

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from kernelcast.limits import read_bounded
 from kernelcast.toolchain.cache import digest
 from kernelcast.toolchain.flags import Flags
 from kernelcast.toolchain.source import Source, decode, encode, without_comments
@@ -99,7 +100,7 @@ class _Scan:
             path = base / name
             try:
                 known = path.resolve()
-                content = None if known in self.headers else path.read_bytes()
+                content = None if known in self.headers else read_bounded(path)
             except (OSError, RuntimeError):
                 continue
             if content is not None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelcast.errors import KernelcastError
+from kernelcast.limits import read_bounded
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -14,7 +15,7 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _COMMENT_OR_LITERAL = re.compile(
-    r"""//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])')""", re.DOTALL
+    r"""//[^\n]*|/\*.*?(?:\*/|\Z)|("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])')""", re.DOTALL
 )
 
 
@@ -33,7 +34,10 @@ class Source:
 
 
 def read_file(path: Path, limit: int = -1) -> bytes:
+    """The whole file, or its first `limit` bytes."""
     try:
+        if limit < 0:
+            return read_bounded(path)
         with path.open("rb") as file:
             return file.read(limit)
     except IsADirectoryError:

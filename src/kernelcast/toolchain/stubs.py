@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 
 from kernelcast.errors import KernelcastError
-from kernelcast.storage import write_whole
 from kernelcast.toolchain.cache import Entry
 
 _HOST_ONLY = re.compile(
@@ -21,7 +20,7 @@ _HALF_TYPES = b"#include <cuda_fp16.h>\n#include <cuda_bf16.h>\n"
 
 def stub_folder(names: Sequence[str]) -> Path:
     """A folder in the cache that holds a stand-in for each header."""
-    folder = Entry.of("stubs", _HALF_TYPES.decode(), sorted(set(names))).path.absolute()
+    files: dict[PurePath, bytes] = {}
     for name in names:
         path = PurePosixPath(name)
         if not path.parts or path.is_absolute() or ".." in path.parts:
@@ -29,9 +28,8 @@ def stub_folder(names: Sequence[str]) -> Path:
                 f"--stub-include '{name}' must be a name as in the #include, such as "
                 "torch/extension.h, that is not absolute and has no '..'"
             )
-        if not (folder / path).is_file():
-            write_whole(folder / path, _HALF_TYPES if _USES_HALF_TYPES.fullmatch(name) else b"\n")
-    return folder
+        files[path] = _HALF_TYPES if _USES_HALF_TYPES.fullmatch(name) else b"\n"
+    return Entry.of("stubs", _HALF_TYPES.decode(), sorted(set(names))).folder(files)
 
 
 def missing_header(log: str) -> str | None:

@@ -1,7 +1,9 @@
 """What a worker does with a few configurations: compile, disassemble together, and forecast."""
 
+import errno
 import functools
 import json
+import os
 import pickle
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -75,11 +77,10 @@ class Forecaster:
             except MissingExtraError:
                 raise
             except Exception as error:
-                stage: Stage = "compile" if isinstance(error, CompileError) else "runtime"
                 reason = (
                     reason_of(error).replace(str(self.root), "") if self.root else reason_of(error)
                 )
-                outcome = RejectedConfig(config, stage, reason[:_MOST_REASON_CHARACTERS])
+                outcome = RejectedConfig(config, _stage(error), reason[:_MOST_REASON_CHARACTERS])
             spent_s[number] += time.monotonic() - start
             if self.timeout_s and spent_s[number] > self.timeout_s:
                 outcome = overran(config, self.timeout_s)
@@ -137,6 +138,16 @@ class Forecaster:
     def _entry(self, each: Candidate, build: Unlisted) -> Entry:
         inputs = key_of(build.code_key, each.launch, each.gpu)
         return Entry.of("forecasts", code_stamp(), self.model, inputs)
+
+
+def _stage(error: Exception) -> Stage:
+    """A full disk or memory counts as a crash, which a later run tries again."""
+    causes = (error, error.__cause__)
+    if any(isinstance(each, OSError | MemoryError) for each in causes) or any(
+        os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)
+    ):
+        return "crash"
+    return "compile" if isinstance(error, CompileError) else "runtime"
 
 
 def reason_of(error: Exception) -> str:

@@ -2,7 +2,6 @@
 
 import contextlib
 import difflib
-import json
 import math
 import random
 import re
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelcast.errors import KernelcastError
+from kernelcast.limits import load_json
 from kernelcast.tables import Row, Table, column_key, parse_json, parse_table, read_text
 from kernelcast.tuning.problem import Config, Setting
 
@@ -199,8 +199,8 @@ def _closed_document(text: str, path: Path) -> Any:
     try:
         return parse_json(text, path)
     except KernelcastError:
-        with contextlib.suppress(ValueError, RecursionError):
-            if "cache" in (document := json.loads(text.rstrip().removesuffix(",") + "}}")):
+        with contextlib.suppress(ValueError):
+            if "cache" in (document := load_json(text.rstrip().removesuffix(",") + "}}")):
                 return document
         raise
 

@@ -1,6 +1,8 @@
 """A T1 tuning problem, in KTT's dialect or Kernel Tuner's."""
 
+import functools
 import math
+import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +13,7 @@ from typing import Any, TypeAlias, TypeVar
 from kernelcast.errors import KernelcastError, LaunchError
 from kernelcast.expressions import Value, evaluate, evaluate_int
 from kernelcast.launch import Argument, Buffer, Dim3, Launch, Scalar
+from kernelcast.limits import MOST_DESCRIPTION_BYTES
 from kernelcast.tables import parse_json, read_text
 from kernelcast.toolchain.binary import DEFAULT_CUDA, BuildOptions
 
@@ -30,7 +33,9 @@ _TYPES = {
 }
 """Element type and lanes. In T1, `float16` is a vector of sixteen floats."""
 _JSON_KINDS = {str: "text", list: "a list", dict: "an object", int: "a whole number"}
-_INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">\n]+)[">]', re.MULTILINE)
+_INCLUDE = re.compile(r'^[^\S\n]*#\s*include\s*["<]([^">\n]+)[">]', re.MULTILINE)
+MOST_VALUES = 100_000
+"""Of one parameter."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,10 @@ class TuningParameter:
     name: str
     values: tuple[Setting, ...]
     default: Setting | None = None
+
+    @functools.cached_property
+    def _positions(self) -> Mapping[Setting, int]:
+        return {value: at for at, value in reversed(list(enumerate(self.values)))}
 
 
 @dataclass(frozen=True)
@@ -94,7 +103,7 @@ class Problem:
     def allows(self, config: Config) -> bool:
         """Whether each value is among its parameter's, and every condition holds."""
         config = self.complete(config)
-        if any(config[parameter.name] not in parameter.values for parameter in self.parameters):
+        if any(config[each.name] not in each._positions for each in self.parameters):
             return False
         names = self._names(config)
         return all(evaluate(condition, names, self._choices) for condition in self.conditions)
@@ -155,7 +164,9 @@ class Problem:
             # A table does not keep types apart: its 2 may be the problem's 2.0 or "2".
             given = config[parameter.name]
             texts = (str(given), str(given).lower()) if isinstance(given, bool) else (str(given),)
-            return next((v for v in parameter.values if v == given or v in texts), given)
+            known = parameter._positions
+            places = [known[each] for each in (given, *texts) if each in known]
+            return parameter.values[min(places)] if places else given
         if len(parameter.values) == 1:
             return parameter.values[0]
         if parameter.default is None:
@@ -218,7 +229,7 @@ class _Object:
         value = default if self.fields.get(key) is None else self.fields[key]
         if value is None:
             raise self.error(key, "is missing; a T1 problem needs it")
-        if not isinstance(value, kind):
+        if not isinstance(value, kind) or (isinstance(value, str) and "\0" in value):
             raise self.error(key, f"must be {_JSON_KINDS[kind]}, not {value!r:.60}")
         return value
 
@@ -254,7 +265,7 @@ class _Object:
 def read_problem(path: str | Path) -> Problem:
     """Read a T1 file. `KernelFile` is sought beside it, one folder up, then in the current one."""
     path = Path(path)
-    document = parse_json(read_text(path), path)
+    document = parse_json(read_text(path, most_bytes=MOST_DESCRIPTION_BYTES), path)
     top = _Object(f"{path}: ", document if isinstance(document, dict) else {})
     space, kernel = top.child("ConfigurationSpace"), top.child("KernelSpecification")
     language = kernel.get("Language", str, "CUDA")
@@ -306,14 +317,17 @@ def _settings(entry: _Object, key: str, values: object) -> tuple[Setting, ...]:
     items: list[Any] = values if isinstance(values, list) else [values]
     if not items or not all(isinstance(item, Setting) for item in items):
         raise entry.error(key, "must hold one or more numbers, truth values or texts")
-    kind = entry.get("Type", str, "").lower()
-    if kind not in ("int", "uint", "float"):
-        return tuple(items)
-    try:
-        numbers = [float(item) if isinstance(item, str) else item for item in items]
-    except ValueError:
-        raise entry.error(key, f"must hold numbers, since Type is {kind}") from None
-    return tuple(n if kind == "float" or n % 1 != 0 else int(n) for n in numbers)
+    if len(items) > MOST_VALUES:
+        raise entry.error(key, f"holds over {MOST_VALUES:,} values; take a larger step")
+    if (kind := entry.get("Type", str, "").lower()) in ("int", "uint", "float"):
+        try:
+            numbers = [float(item) if isinstance(item, str) else item for item in items]
+        except ValueError:
+            raise entry.error(key, f"must hold numbers, since Type is {kind}") from None
+        items = [n if kind == "float" or n % 1 != 0 else int(n) for n in numbers]
+    if any(isinstance(item, float) and not math.isfinite(item) for item in items):
+        raise entry.error(key, "must hold finite numbers")
+    return tuple(items)
 
 
 def _grid_rule(
@@ -348,9 +362,13 @@ def _argument(entry: _Object) -> ProblemArgument | None:
 def _source(kernel: _Object, folder: Path) -> Path:
     name = kernel.get("KernelFile", str)
     for start in (folder, folder.parent, Path.cwd()):
-        if (source := start / name.replace("\\", "/")).is_file():
+        if _is_file(source := start / name.replace("\\", "/")):
             return source
     raise kernel.error("KernelFile", f"is '{name}', which does not exist in {folder}")
+
+
+def _is_file(path: Path) -> bool:
+    return os.path.isfile(path)  # noqa: PTH113 (Path.is_file raises for a name that is too long)
 
 
 def _compiler_options(kernel: _Object, folder: Path) -> tuple[tuple[str, ...], tuple[Path, ...]]:
@@ -382,5 +400,5 @@ def _identifiers(
         words.update(re.findall(r"\w+", text))
         folders = (file.parent, *include_dirs)
         headers = (folder / name for name in _INCLUDE.findall(text) for folder in folders)
-        pending += filter(Path.is_file, headers)
+        pending += filter(_is_file, headers)
     return frozenset(words)

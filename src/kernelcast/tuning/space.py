@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from kernelcast.errors import KernelcastError
-from kernelcast.expressions import ExpressionError, evaluate
+from kernelcast.expressions import ExpressionError, evaluate, evaluate_counted
 from kernelcast.tuning.problem import Config, TuningParameter
 
 Point: TypeAlias = tuple[int, ...]
@@ -19,6 +19,9 @@ _MOST_TESTS = 3_000_000
 """Of one value against its restrictions, before a listing gives up. It takes a few seconds."""
 _TESTS_PER_DRAW = 2000
 _MOST_REMEMBERED = 500_000
+_MOST_PARAMETERS = _MOST_CONDITIONS = 500
+_USUAL_STEPS, _MOST_EXTRA_STEPS = 1000, 20_000_000
+"""Of one test of a restriction, and beyond that of all the tests together."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,16 @@ class Space:
     conditions: tuple[str, ...] = ()
     rows: Sequence[Config] | None = None
     """If given, only these configurations are in it."""
+
+    def __post_init__(self) -> None:
+        if len(self.parameters) > _MOST_PARAMETERS or len(self.conditions) > _MOST_CONDITIONS:
+            raise KernelcastError(
+                f"a space may have at most {_MOST_PARAMETERS} parameters and {_MOST_CONDITIONS} "
+                "restrictions; leave out those that do not matter"
+            )
+        for parameter in self.parameters:
+            if not parameter.values:
+                raise KernelcastError(f"the parameter {parameter.name} has no value; give it some")
 
     @classmethod
     def of_rows(cls, configs: Iterable[Config]) -> "Space":
@@ -117,8 +130,9 @@ class Space:
         order: list[int] = []
         waiting = list(self._uses)
         while waiting:
-            waiting.sort(key=lambda used: -len(set(used) - set(order)))
-            order += [at for at in waiting.pop() if at not in order]
+            placed = set(order)
+            waiting.sort(key=lambda used: len(placed.intersection(used)) - len(used))
+            order += [at for at in waiting.pop() if at not in placed]
         order += [at for at in range(len(self.parameters)) if at not in order]
         last = [max(map(order.index, used), default=0) for used in self._uses]
         return [(at, [n for n, end in enumerate(last) if end == k]) for k, at in enumerate(order)]
@@ -127,6 +141,20 @@ class Space:
     def _outcomes(self) -> dict[tuple[int, ...], bool]:
         return {}
 
+    @functools.cached_property
+    def _extra_steps(self) -> list[int]:
+        """For each condition, what its costly tests have taken."""
+        return [0] * len(self.conditions)
+
+    def _charge(self, number: int, steps: int) -> None:
+        if steps > _USUAL_STEPS:
+            self._extra_steps[number] += steps - _USUAL_STEPS
+            if sum(self._extra_steps) > _MOST_EXTRA_STEPS:
+                raise KernelcastError(
+                    f"the restriction '{self.conditions[number]:.120}' takes too long to test "
+                    "over the space; write it without long lists"
+                )
+
     def _holds(self, number: int, point: Sequence[int]) -> bool:
         used = self._uses[number]
         key = (number, *(point[at] for at in used))
@@ -134,7 +162,9 @@ class Space:
             names = {self.parameters[at].name: self.parameters[at].values[point[at]] for at in used}
             choices = {self.parameters[at].name: self.parameters[at].values for at in used}
             try:
-                known = bool(evaluate(self.conditions[number], names, choices))
+                value, steps = evaluate_counted(self.conditions[number], names, choices)
+                self._charge(number, steps)
+                known = bool(value)
             except ExpressionError as error:
                 if "division by zero" not in str(error):
                     self._explain(number, point)
@@ -151,6 +181,10 @@ class Space:
     def _walk(self, most_tests: int, rng: random.Random | None = None) -> Iterator[Point | None]:
         """Depth first. A last None says that the tests ran out."""
         plan, point, tests = self._plan, [0] * len(self.parameters), 0
+
+        if not plan:
+            yield from [()] if self.allows(()) else []
+            return
 
         def choices(depth: int) -> Iterator[int]:
             count = len(self.parameters[plan[depth][0]].values)

@@ -1,5 +1,6 @@
 """What is tuned, a T1 problem or a launch with parameters, and each configuration's candidate."""
 
+import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +18,7 @@ from kernelcast.toolchain.flags import sort_flags
 from kernelcast.toolchain.includes import scan_includes
 from kernelcast.toolchain.source import Source, decode, read_file, without_comments
 from kernelcast.tuning.forecasting import Candidate, WholeCandidate
-from kernelcast.tuning.problem import Config, Problem, Setting, TuningParameter
+from kernelcast.tuning.problem import MOST_VALUES, Config, Problem, Setting, TuningParameter
 
 CARD_SETTINGS = {
     "core_mhz": "core_mhz",
@@ -133,15 +134,29 @@ def of_launch(
 def _parameters(params: Mapping[str, Iterable[Setting]]) -> tuple[TuningParameter, ...]:
     found = []
     for name, given in params.items():
-        values = (given,) if isinstance(given, str) else tuple(dict.fromkeys(given))
+        several = isinstance(given, Iterable) and not isinstance(given, str)
+        listed = list(itertools.islice(given, MOST_VALUES + 1)) if several else [given]
+        if len(listed) > MOST_VALUES:
+            raise KernelcastError(
+                f"the parameter {name} has over {MOST_VALUES:,} values; take a larger step"
+            )
+        values = tuple(dict.fromkeys(_setting(name, value) for value in listed))
         if not name.isidentifier() or not values:
             raise KernelcastError(
                 f"the parameter '{name}' needs a plain name and at least one value"
             )
-        found.append(
-            TuningParameter(name, tuple(getattr(v, "item", lambda v=v: v)() for v in values))
-        )
+        found.append(TuningParameter(name, values))
     return tuple(found)
+
+
+def _setting(name: str, given: Any) -> Setting:
+    value = given.item() if getattr(given, "shape", None) == () else given
+    if isinstance(value, str) or (isinstance(value, int | float) and abs(value) < 1e300):
+        return value
+    raise KernelcastError(
+        f"the parameter {name} takes finite numbers, truth values and texts, "
+        f"but one of its values is {'too large' if isinstance(value, int) else repr(value):.60}"
+    )
 
 
 def _card(gpu: Gpu, config: Config) -> Gpu:

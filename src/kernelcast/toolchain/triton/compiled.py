@@ -125,7 +125,7 @@ def read_cache_folder(folder: Path, card: Target, wanted: str | None) -> Compile
         irs = (path.with_suffix(suffix) for suffix in (".ttir", ".ttgir"))
         ir = next((decode(read_file(each)) for each in irs if each.exists()), "")
         return assemble(read_file(path), stored[path], ir, card, str(path))
-    except (ValueError, LookupError, TypeError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise KernelcastError(
             f"the metadata in {folder} is damaged or is not Triton's; compile the kernel again"
         ) from error

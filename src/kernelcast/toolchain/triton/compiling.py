@@ -13,6 +13,7 @@ from typing import Any
 
 from kernelcast.errors import CompileError, KernelcastError, LaunchError
 from kernelcast.toolchain.cache import Entry, stamp
+from kernelcast.toolchain.cubin import Cubin
 from kernelcast.toolchain.process import scratch_folder
 from kernelcast.toolchain.triton.compiled import Compiled, assemble, entry_line
 from kernelcast.toolchain.triton.decorators import Call, option_names
@@ -52,10 +53,8 @@ def compile_call(call: Call, host: Host) -> tuple[Compiled, dict[str, Any], list
             [type(value).__name__ for value in constants.values()],
             sorted(native.get_cache_invalidating_env_vars().items()),
         )
-        shared = _compile(source, target, options, shared=True) if host.shares_cache else None
-        if shared and _names_own_file(shared):
-            parts = _parts(shared)
-        elif not (parts := entry.read() or []):
+        parts = _shared_parts(source, target, options) if host.shares_cache else None
+        if not (parts := parts or entry.read() or []):
             entry.write(parts := _parts(_compile(source, target, options)))
     except Exception as error:
         raise CompileError(_explained(error, function, host)) from error
@@ -133,6 +132,18 @@ def _check_arguments(call: Call) -> None:
             f"{name} has no value for the constexpr {', '.join(p.name for p in missing)}; give it "
             f"as in -D {missing[0].name}=VALUE, or from Python in `meta`{usage}"
         )
+
+
+def _shared_parts(source: Any, target: Any, options: Any) -> list[bytes] | None:
+    """Through Triton's own cache; None if that is damaged or cannot be written.
+
+    An error in the kernel also gives None, and comes again when it is compiled apart.
+    """
+    with contextlib.suppress(Exception):
+        kernel = _compile(source, target, options, shared=True)
+        if _names_own_file(kernel) and Cubin(kernel.asm["cubin"], kernel.name).kernels:
+            return _parts(kernel)
+    return None
 
 
 def _names_own_file(kernel: Any) -> bool:

@@ -53,6 +53,8 @@ def _parsed(path: Path) -> ast.Module:
         return ast.parse(text, str(path))
     except (SyntaxError, ValueError) as error:
         raise CompileError(f"{path} is not valid Python: {error}") from error
+    except (RecursionError, MemoryError):
+        raise CompileError(f"{path} is not valid Python: it is nested too deeply") from None
 
 
 def _run(
