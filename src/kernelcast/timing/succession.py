@@ -1,5 +1,8 @@
 """What passes between the launches of a sequence: the contents of L2, and a gap in time."""
 
+import functools
+import random
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple, TypeAlias
 
@@ -24,8 +27,6 @@ class Span(NamedTuple):
 
 Footprint: TypeAlias = tuple[Span, ...]
 Shares: TypeAlias = tuple[float, ...]
-_Contents: TypeAlias = tuple[Footprint, ...]
-"""What each launch touched and no later one did, the latest first."""
 
 
 def resident_shares(
@@ -35,43 +36,112 @@ def resident_shares(
 
     With `warm`, the whole sequence has just run. A step that was taken before is looked up.
     """
-    states: list[_Contents] = [()]
-    numbers: dict[_Contents, int] = {(): 0}
+    launches = (*order, *order) if warm else order
+    largest_bytes = max(map(_bytes, footprints), default=0)
+    contents, recency = _Contents(len(launches), capacity_bytes, largest_bytes), _Recency()
     steps: dict[tuple[int, int], tuple[int, Shares]] = {}
+    behind: dict[int, None] = {}  # looked up, and not yet applied; only a launch's last run counts
     state, found = 0, []
-    for index in (*order, *order) if warm else order:
+    for index in launches:
         if (step := steps.get((state, index))) is None:
-            after, shares = _run(states[state], footprints[index], capacity_bytes)
-            if (number := numbers.setdefault(after, len(states))) == len(states):
-                states.append(after)
-            step = steps[state, index] = number, shares
+            for each in behind:
+                recency.after(each)
+                contents.run(footprints[each])
+            behind.clear()
+            shares = contents.run(footprints[index])
+            step = steps[state, index] = recency.after(index), shares
+        else:
+            behind[index] = behind.pop(index, None)
         state = step[0]
         found.append(step[1])
     return found[len(found) - len(order) :]
 
 
-def _run(contents: _Contents, own: Footprint, capacity_bytes: float) -> tuple[_Contents, Shares]:
-    """Data stays until a capacity's worth of other data has been touched since its last use.
+class _Recency:
+    """The launches in the order of their last runs, which decides what L2 holds.
 
-    On average that is half of the launch that left it, half of this one, and all in between.
+    They form a ring through -1. Its name joins a random 128-bit number for each link, so a move
+    takes constant time.
     """
-    buffers, own_bytes = {span.buffer for span in own}, _bytes(own)
-    hits, between, after = [0.0] * len(own), 0, [own] if own else []
-    for earlier in contents:
-        if not buffers.isdisjoint([span.buffer for span in earlier]):
+
+    def __init__(self) -> None:
+        draw = functools.partial(random.Random(0).getrandbits, 128)
+        self._links: dict[tuple[int, int], int] = defaultdict(draw, {(-1, -1): 0})
+        self._older, self._newer, self._name = {-1: -1}, {-1: -1}, 0
+
+    def after(self, index: int) -> int:
+        """The name of the order once this launch has run."""
+        if index in self._older:
+            older, newer = self._older[index], self._newer[index]
+            self._newer[older], self._older[newer] = newer, older
+            self._toggle(older, index, newer)
+        latest = self._older[-1]
+        self._older[index], self._newer[index] = latest, -1
+        self._newer[latest] = self._older[-1] = index
+        self._toggle(latest, index, -1)
+        return self._name
+
+    def _toggle(self, older: int, index: int, newer: int) -> None:
+        for link in ((older, index), (index, newer), (older, newer)):
+            self._name ^= self._links[link]
+
+
+class _Contents:
+    """What each launch touched and no later one did. A later run has a lower place."""
+
+    def __init__(self, most_runs: int, capacity_bytes: float, largest_bytes: int) -> None:
+        self._largest_bytes = largest_bytes
+        self._capacity_bytes, self._places, self._next = capacity_bytes, most_runs, most_runs
+        self._left: dict[int, Footprint] = {}
+        self._holders: dict[Hashable, set[int]] = defaultdict(set)
+        self._sums: dict[int, int] = defaultdict(int)  # a Fenwick tree of the bytes at each place
+
+    def run(self, own: Footprint) -> Shares:
+        """Data stays until a capacity's worth of other data has been touched since its last use.
+
+        On average that is half of the launch that left it, half of this one, and all in between.
+        """
+        hits, own_bytes = [0.0] * len(own), _bytes(own)
+        for place in sorted({place for span in own for place in self._holders[span.buffer]}):
+            earlier, between = self._left[place], self._bytes_before(place)
+            if (
+                overflow_share(max(between - self._largest_bytes / 2, 0) / self._capacity_bytes)
+                == 1
+            ):
+                self._put(place, ())  # no launch can find it again
+                continue
             distance = between + (_bytes(earlier) + own_bytes) / 2
-            kept = 1 - overflow_share(distance / capacity_bytes)
+            kept = 1 - overflow_share(distance / self._capacity_bytes)
             for index, span in enumerate(own):
                 rest = _without(earlier, span)
                 hits[index] += kept * (_bytes(earlier) - _bytes(rest))
                 earlier = rest
-        if earlier:
-            after.append(earlier)
-            between += _bytes(earlier)
-            if between > capacity_bytes and overflow_share(between / capacity_bytes) == 1:
-                break
-    shares = (hit / max(span.stop - span.start, 1) for hit, span in zip(hits, own, strict=True))
-    return tuple(after), tuple(shares)
+            if earlier != self._left[place]:
+                self._put(place, earlier)
+        self._put(self._next, own)
+        self._next -= 1
+        sizes = (max(span.stop - span.start, 1) for span in own)
+        return tuple(hit / size for hit, size in zip(hits, sizes, strict=True))
+
+    def _put(self, place: int, spans: Footprint) -> None:
+        before = self._left.pop(place, ())
+        for span in before:
+            self._holders[span.buffer].discard(place)
+        for span in spans:
+            self._holders[span.buffer].add(place)
+        if spans:
+            self._left[place] = spans
+        change = _bytes(spans) - _bytes(before)
+        while place <= self._places:
+            self._sums[place] += change
+            place += place & -place
+
+    def _bytes_before(self, place: int) -> int:
+        total, place = 0, place - 1
+        while place:
+            total += self._sums.get(place, 0)
+            place &= place - 1
+        return total
 
 
 def _bytes(spans: Footprint) -> int:
