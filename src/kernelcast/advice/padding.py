@@ -25,7 +25,9 @@ class Padding:
         return 1 + self.pad_bytes / (self.pitch_bytes or _BANKS_BYTES)
 
 
-def find_padding(addresses: Array, size: int, alignment: int = 4) -> Padding | None:
+def find_padding(
+    addresses: Array, size: int, alignment: int = 4, has_rows: bool = True
+) -> Padding | None:
     """`addresses` has one for each lane, or -1. None if no padding leaves it without conflicts.
 
     Padding that keeps rows at multiples of `alignment` bytes is preferred.
@@ -41,7 +43,7 @@ def find_padding(addresses: Array, size: int, alignment: int = 4) -> Padding | N
         )
         return bool(pattern[0, coalescing.WAVEFRONTS] <= unit // 4)
 
-    for pitch in (*_pitches(offsets[active]), None):
+    for pitch in (*_pitches(offsets[active]) * has_rows, None):
         row, column = np.divmod(offsets, pitch or _BANKS_BYTES)
         for pad in sorted(range(unit, _BANKS_BYTES, unit), key=lambda pad: pad % alignment > 0):
             if clean(offsets + row * pad):

@@ -20,7 +20,7 @@ class Ending(enum.Enum):
     SWITCH = enum.auto()
     CALL = enum.auto()
     EXTERNAL = enum.auto()
-    """A call whose code is not in the cubin (`printf`), or that goes through a pointer."""
+    """A call whose code is not in the cubin (`printf`), or whose pointer could lead anywhere."""
     RETURN = enum.auto()
     EXIT = enum.auto()
     TRAP = enum.auto()
@@ -71,7 +71,9 @@ def control_flow(code: Sequence[Instruction]) -> Flow:
     for entry in functions:
         visited = _reverse_postorder(blocks, entry, seen, latches)
         order = visited + order
-        functions += [blocks[b].targets[0] for b in visited if blocks[b].ending is Ending.CALL]
+        functions += [
+            t for b in visited if blocks[b].ending is Ending.CALL for t in blocks[b].targets
+        ]
     predecessors: dict[int, list[int]] = {block: [] for block in order}
     for block in order:
         for successor in blocks[block].successors:

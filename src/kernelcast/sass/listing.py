@@ -97,7 +97,14 @@ def _link(entry: _Section, sections: list[_Section]) -> tuple[Instruction, ...]:
     for section in order:
         code = list(section.instructions)
         for index, names in section.jumps.items():
-            targets = []
+            targets, op = [], code[index].op
+            if (
+                op.opcode == "CALL"
+                and "REL" in op.modifiers
+                and op.sources[0].kind is Kind.REGISTER
+            ):
+                # The register holds the offset of one of the functions in the section.
+                names = [name for name in section.labels if name.startswith(f"${section.name}$")]
             for name in names:
                 owner = section if name in section.labels else home.get(name)
                 if owner is None or owner.labels[name] >= len(owner.instructions):

@@ -31,7 +31,7 @@ REGION_BITS = 40
 TEXTURE_HANDLES = 0x70000
 """A texture's handle is this plus the number of its allocation."""
 
-RUNTIME_FUNCTIONS = {"__assertfail": 0x100, "vprintf": 0x200}
+RUNTIME_FUNCTIONS = {"__assertfail": 0x100, "vprintf": 0x200, "malloc": 0x300}
 """Addresses for the driver's functions, by which a call through a register is recognised."""
 CONSTANTS = "constant memory"
 """The allocation through which generic pointers reach `__constant__` variables."""

@@ -8,6 +8,8 @@ from kernelcast.sass.instruction import Operation
 from kernelcast.trace.meanings.formats import decode, encode
 from kernelcast.trace.values import Array, signed
 
+_FEW_TURNS = 8
+
 
 def apply_in_order(
     op: Operation, place: Array, memory: Array, operands: list[Array]
@@ -26,6 +28,8 @@ def apply_in_order(
         before = np.cumsum(operands[0], dtype=memory.dtype) - operands[0]
         found = current[group] + before - before[starts][group]
         current = current + np.add.reduceat(operands[0], starts, dtype=memory.dtype)
+    elif counts.max() > _FEW_TURNS and len(operands) > 1:
+        found = _by_changes(op, current, group, operands)
     else:
         found = np.empty_like(memory)
         for turn in range(int(counts.max())):
@@ -35,6 +39,22 @@ def apply_in_order(
             current[groups] = _combine(op, found[at], *(operand[at] for operand in operands))
     original = np.argsort(order)
     return found[original], current[group][original]
+
+
+def _by_changes(op: Operation, current: Array, group: Array, operands: list[Array]) -> Array:
+    """What each compare-and-swap finds, in a pass for each that wins. It updates `current`."""
+    found, pending = np.empty(group.size, current.dtype), np.arange(group.size)
+    while pending.size:
+        own = group[pending]
+        found[pending] = seen = current[own]
+        after = _combine(op, seen, *(operand[pending] for operand in operands))
+        changing = np.flatnonzero(after != seen)
+        firsts = changing[np.diff(own[changing], prepend=-1) != 0]
+        current[own[firsts]] = after[firsts]
+        last_done = np.full(current.size, pending.size)
+        last_done[own[firsts]] = firsts
+        pending = pending[np.arange(pending.size) > last_done[own]]
+    return found
 
 
 def first_at_each_address(address: Array, lanes: Array) -> Array:

@@ -14,6 +14,9 @@ ASSUMED_TRIPS = 8
 """For a loop whose bound is an unknown integer."""
 MOST_FLOAT_TRIPS = 256
 """For a loop that only a test on unknown floats can end."""
+ASSUMED_DEPTH = 4
+"""For a recursion that unknown integers end."""
+_MOST_HALVINGS = 64
 
 
 def taken_lanes(
@@ -77,6 +80,12 @@ def taken_lanes(
     if plan.polls(loop.header):
         notes.guess("a wait on other threads; assumed to succeed at once", instruction)
         return np.where(taint, leaves_if_taken, taken)
+    if visit.bisects and visit.trips < _MOST_HALVINGS:
+        notes.guess("a binary search in data that was not given; assumed random", instruction)
+        return taken
+    if visit.known_range and visit.trips == 1 and tainted(taint & INTEGER_DATA, lanes):
+        # Only the next iteration shows which of the two rules holds. Both go on for now.
+        return np.where(taint, not leaves_if_taken, taken)
     if tainted(taint & INTEGER_DATA, lanes):
         notes.guess(
             f"a loop that ends on data that was not given; assumed {ASSUMED_TRIPS} iterations of "
@@ -91,3 +100,29 @@ def taken_lanes(
     if visit.trips >= MOST_FLOAT_TRIPS and not visit.counted:
         return np.where(taint, leaves_if_taken, taken)
     return taken
+
+
+def ending_recursion(
+    machine: Machine,
+    plan: Plan,
+    number: int,
+    lanes: Array,
+    depth: Array,
+    taken: Array,
+    notes: Notes,
+) -> Array:
+    """`taken`, except that deep lanes turn away from a recursion that unknown integers decide."""
+    block = plan.kernel.flow.blocks[number]
+    instruction = plan.kernel.code[block.stop - 1]
+    if instruction.op.guard is None or number + 1 not in block.successors:
+        return taken
+    deep = (machine.taint(instruction.op.guard) & INTEGER_DATA != 0) & (depth > ASSUMED_DEPTH)
+    if_taken = any(map(plan.recurses, block.targets))
+    if if_taken == plan.recurses(number + 1) or not (deep & lanes).any():
+        return taken
+    notes.guess(
+        f"a recursion that ends on data that was not given; assumed {ASSUMED_DEPTH} calls deep. "
+        "Pass the arrays as .npy files for the exact depth",
+        instruction,
+    )
+    return np.where(deep, not if_taken, taken)

@@ -51,6 +51,10 @@ class Visit:
     """Whether an exit depended on unknown data."""
     counted: bool = False
     """Whether an exit did not."""
+    known_range: bool = False
+    """Whether the first iteration halved a known number on the way to an exit."""
+    bisects: bool = False
+    """Whether unknown data then chose what is halved, as it does in a binary search."""
     stalls: int = 0
     stalled_lanes: int = 0
     """How often in a row so many lanes have let the others run."""

@@ -74,6 +74,15 @@ class Loops:
             if (visit := self.visits.get(header)) and visit.recent:
                 visit.recent[-1].comparisons.setdefault(index, Comparison(a, b, lanes))
 
+    def note_halving(
+        self, index: int, instruction: Instruction, lanes: Array, around: list[int]
+    ) -> None:
+        header = min(around, key=lambda h: len(self._flow.loops[h].body))
+        if (visit := self.visits.get(header)) and index in self.plan.loop(header).facts.exits:
+            unknown = any(tainted(self.machine.taint(s), lanes) for s in instruction.op.sources)
+            visit.known_range |= visit.trips == 1 and not unknown
+            visit.bisects |= visit.known_range and unknown
+
     def note_outcome(self, index: int, lanes: Array) -> None:
         """The lanes in which a watched condition held."""
         now = lanes.tobytes()

@@ -13,6 +13,10 @@ from kernelcast.trace.values import FLOAT_DATA, INTEGER_DATA, KNOWN, Array, Tain
 SHARED_WINDOW = 0x7F0000 << REGION_BITS
 LOCAL_WINDOW = 0x7E0000 << REGION_BITS
 """Where generic addresses reach shared and local memory."""
+GRID_BARRIER = 1 << 30
+"""The workspace that the driver gives a cooperative launch."""
+HEAP = 1 << 31
+"""Where the memory from `malloc` starts. Neither lies in an allocation."""
 _RECURSION_BYTES = 1 << 14
 _ELSEWHERE = Allocation("memory reached through an unknown pointer", 1 << 28, "i32")
 
@@ -102,6 +106,9 @@ class GlobalMemory:
         return word, taint
 
     def _split(self, address: Array, lanes: Array) -> list[tuple[int, Array]]:
+        first, last = self.regions(np.array([address.min(), address.max()])).tolist()
+        if first == last != 0:
+            return [(first, lanes)]
         regions = self.regions(address)
         if (only := int(regions.max())) == regions.min():
             return [(only, lanes)]
@@ -162,6 +169,7 @@ def _driver_constants(kernel: Kernel, launch: Launch, arguments: Arguments) -> b
         ((0x28, 0x28, 0x37C), "<I", [stack_top(kernel)]),
         ((0x2C, 0x2C, 0x2AC), "<I", [launch.shared_bytes]),
         ((0x40, None, None), "<Q", [max(parameters - kernel.binary.parameter_base, 0)]),
+        ((0x8C, 0x44, 0x254), "<2I", divmod(GRID_BARRIER, 1 << 32)),
         ((0x50, 0xD0, 0x120), "<Q", [arguments.symbols.get(CONSTANTS, 0)]),
         ((None, 0x198, 0x348), "<Q", [parameters]),
         ((None, 0x140, 0x36C), "<I", [math.prod(launch.cluster) > 1]),

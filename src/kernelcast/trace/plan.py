@@ -38,6 +38,11 @@ def is_recorded(op: Operation) -> bool:
     return bool(op.space) or op.opcode == "BAR" or op.opcode in ASYNCHRONOUS
 
 
+def halves(op: Operation) -> bool:
+    """Whether it shifts right by one bit."""
+    return op.opcode == "SHF" and "R" in op.modifiers and op.sources[1].value == 1
+
+
 def _may_draw(op: Operation) -> bool:
     """Whether it adds an integer to global memory and returns what was there."""
     if op.opcode not in ("ATOM", "ATOMG") or not op.writes or op.sources[1].text == "RZ":
@@ -102,6 +107,7 @@ class Plan:
         self.asynchronous = any(instruction.op.opcode in ASYNCHRONOUS for instruction in code)
         self.loop = functools.cache(self._loop)
         self.polls = functools.cache(self._polls)
+        self.recurses = functools.cache(self._recurses)
         self.periodic = functools.cache(self._periodic)
         self._queues = {} if exact else {h: found for h in flow.loops if (found := self._draws(h))}
         # The compiler may copy a loop's first draw ahead of it.
@@ -110,6 +116,12 @@ class Plan:
             i for i in self.slice.needed if code[i].location in places and _may_draw(code[i].op)
         )
         """The atomics with which a persistent kernel takes its next piece of work."""
+
+    def data_sets_trips(self) -> bool:
+        """Whether what is loaded may end a loop or a recursion, so that any block could be long."""
+        ways_out = [i for loop in self.kernel.flow.loops.values() for i in self._ways_out(loop)]
+        spaces = {self.kernel.code[i].op.space for i in self._slicer.before(ways_out).needed}
+        return self.kernel.binary.recursive or bool(spaces - {Space.NONE, Space.CONSTANT})
 
     def is_cold(self, number: int) -> bool:
         """Whether a block leads straight to a failed assertion, a trap or a `printf`."""
@@ -124,6 +136,24 @@ class Plan:
         ending, last = self._leads_to(number)
         rare = _SLOW_PATH.search(last.text) or "guardrail_trap" in last.text
         return ending is Ending.CALL and bool(rare)
+
+    def _recurses(self, number: int) -> bool:
+        """Whether a block can lead, within its function, to a call that can lead back to itself."""
+        blocks = self.kernel.flow.blocks
+        return any(
+            block in self._reached(callee, into_calls=True)
+            for block in self._reached(number, into_calls=False)
+            if blocks[block].ending is Ending.CALL
+            for callee in blocks[block].targets
+        )
+
+    def _reached(self, number: int, into_calls: bool) -> set[int]:
+        blocks, seen, pending = self.kernel.flow.blocks, set[int](), [number]
+        while pending:
+            if (block := pending.pop()) not in seen:
+                seen.add(block)
+                pending += blocks[block].successors + blocks[block].targets * into_calls
+        return seen
 
     def _leads_to(self, number: int) -> tuple[Ending, Operation]:
         blocks = self.kernel.flow.blocks

@@ -12,11 +12,10 @@ from kernelcast.sass import opcodes
 from kernelcast.sass.flow import Ending
 from kernelcast.sass.instruction import Instruction
 from kernelcast.sass.operands import NONE, Kind, Operand
-from kernelcast.trace import textures
+from kernelcast.trace import runtime_calls, textures
 from kernelcast.trace.accesses import Accesses
-from kernelcast.trace.arguments import RUNTIME_FUNCTIONS
 from kernelcast.trace.barriers import Barriers
-from kernelcast.trace.branches import taken_lanes
+from kernelcast.trace.branches import ending_recursion, taken_lanes
 from kernelcast.trace.bulk import BulkCopies
 from kernelcast.trace.coalescing import AMOUNT, LANES, TARGET
 from kernelcast.trace.execution import execute
@@ -24,7 +23,7 @@ from kernelcast.trace.loops import Loops
 from kernelcast.trace.machine import Machine
 from kernelcast.trace.mbarriers import Mbarriers
 from kernelcast.trace.notes import Notes
-from kernelcast.trace.plan import Plan, Purpose
+from kernelcast.trace.plan import Plan, Purpose, halves
 from kernelcast.trace.queues import Queues
 from kernelcast.trace.remote_stores import store_remotely
 from kernelcast.trace.tensor_memory import record_product
@@ -91,6 +90,8 @@ class Runner:
             else:
                 if around and op.opcode in ("ISETP", "UISETP"):
                     self.loops.note_comparison(index, instruction, active, around)
+                elif around and halves(op):
+                    self.loops.note_halving(index, instruction, active, around)
                 execute(self.machine, instruction, active, self.notes, self._exact)
             if doubt is not KNOWN and index not in self.plan.slice.confined:
                 self.machine.mark(op.destinations, doubt, lanes)
@@ -129,6 +130,10 @@ class Runner:
         machine, block = self.machine, self._flow.blocks[number]
         instruction = self._code[block.stop - 1]
         test = taken_lanes(machine, self.plan, number, lanes, self.loops.visits, self.notes)
+        if self.plan.kernel.binary.recursive:
+            test = ending_recursion(
+                machine, self.plan, number, lanes, self._depth, test, self.notes
+            )
         taken = lanes if test is TRUE else lanes & test
         if block.stop - 1 in self.loops.watched:
             self.loops.note_outcome(block.stop - 1, taken)
@@ -169,13 +174,13 @@ class Runner:
                 machine.alive = machine.alive & ~lanes
 
     def _call_outside(self, number: int, instruction: Instruction, lanes: Array) -> None:
-        callee = instruction.op.sources[0]
-        address = RUNTIME_FUNCTIONS.get(callee.text) or self.machine.read(callee)
-        if (lanes & (address == RUNTIME_FUNCTIONS["__assertfail"])).any():
+        callee = runtime_calls.callee(self.machine, instruction.op, lanes)
+        if callee == "__assertfail":
             return self._fault("this assertion fails", instruction, lanes)
-        if self._exact and (lanes & (address != RUNTIME_FUNCTIONS["vprintf"])).any():
+        if self._exact and callee != "vprintf":
             raise TraceError(f"{instruction.where}: cannot follow `{instruction.op.text}`")
         self.notes.add("a call to printf, malloc or through a pointer is not timed", instruction)
+        runtime_calls.set_result(self.machine, callee, lanes)
         self._go(number, number + 1, lanes)
 
     def _fault(self, what: str, instruction: Instruction, lanes: Array) -> None:
@@ -212,6 +217,19 @@ class Runner:
             self._go(number, block.targets[-1], lanes)
 
     def _call(self, number: int, instruction: Instruction, lanes: Array) -> None:
+        blocks, pointer = self._flow.blocks, instruction.op.sources[0]._replace(width=1)
+        if pointer.kind is not Kind.REGISTER:
+            return self._enter(number, blocks[number].targets[0], instruction, lanes)
+        offset, known = self.machine.read(pointer), self.machine.taint(pointer) == KNOWN
+        for target in blocks[number].targets:
+            going = lanes & known & (offset == self._code[blocks[target].start].address)
+            if going.any():
+                self._enter(number, target, instruction, going)
+                lanes = lanes ^ going
+        if lanes.any():
+            self._call_outside(number, instruction, lanes)
+
+    def _enter(self, number: int, target: int, instruction: Instruction, lanes: Array) -> None:
         for depth in np.flatnonzero(np.bincount(self._depth[lanes])):
             if depth == _DEEPEST_CALL:
                 raise TraceError(
@@ -222,7 +240,7 @@ class Runner:
                 self._call_sites.append(np.zeros(lanes.shape, np.int32))
             self._call_sites[depth][lanes & (self._depth == depth)] = number
         self._depth += lanes
-        self._go(-1, self._flow.blocks[number].targets[0], lanes)
+        self._go(-1, target, lanes)
 
     def _return(self, lanes: Array) -> None:
         self._depth -= lanes

@@ -102,6 +102,11 @@ class Slicer:
         roots = {index: self.kernel.code[index].op.reads for index in branches}
         return self._solve(roots, {b: self.kernel.flow.rank[b] for b in loop.body})
 
+    def before(self, branches: Iterable[int]) -> Slice:
+        """What decides the given branches, anywhere in the kernel."""
+        roots = {index: self.kernel.code[index].op.reads for index in branches}
+        return self._solve(roots, self.kernel.flow.rank)
+
     def _stores_read_by(self, loads: list[int], followed: set[Space]) -> Iterable[int]:
         code = self.kernel.code
         spaces = {code[i].op.space for i in loads if i not in self._slots}

@@ -4,13 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kernelcast.errors import LaunchError
 from kernelcast.launch import Launch, Pointer, TensorMap
 from kernelcast.sass.kernel import Kernel
 from kernelcast.trace import clusters
 from kernelcast.trace.arguments import PARAMETERS, Allocation, Arguments, bind
 from kernelcast.trace.bounds import note_strays
+from kernelcast.trace.coalescing import SECTOR_BITS
 from kernelcast.trace.machine import Machine, Program
-from kernelcast.trace.memory import ConstantMemory, GlobalMemory
+from kernelcast.trace.memory import GRID_BARRIER, ConstantMemory, GlobalMemory
 from kernelcast.trace.notes import Notes
 from kernelcast.trace.plan import Plan, Purpose
 from kernelcast.trace.runner import Runner
@@ -26,6 +28,9 @@ _BATCH_THREADS = 16384
 _MOST_EFFORT = 300_000
 _MOST_EFFORT_ON_DATA = 400_000
 """Beyond the sample, for kernels whose blocks differ by the data that the user gave."""
+_ENOUGH_BATCHES = 16
+_AGREEMENT = 0.01
+"""Where no loop depends on the data, so many batches that agree this well stand for the rest."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,8 @@ def trace(kernel: Kernel, launch: Launch, concurrent_blocks: int = 1024) -> Trac
     program = _program(kernel, launch, arguments)
     runner = _runner(program, plan, seen.blocks[sample.chosen], notes, effort)
     timeline = runner.run()
+    if (timeline.lines >> SECTOR_BITS == GRID_BARRIER // 128).any():
+        _check_cooperative(launch, concurrent_blocks, notes)
     counted = [(timeline, np.pad(sample.share, (0, timeline.blocks.size - sample.share.size)))]
     given = any(
         a.contents is not None and a.name not in arguments.symbols for a in arguments.allocations
@@ -145,6 +152,15 @@ def execute(kernel: Kernel, launch: Launch) -> list[Array | None]:
     return results
 
 
+def _check_cooperative(launch: Launch, concurrent_blocks: int, notes: Notes) -> None:
+    if launch.blocks > concurrent_blocks:
+        raise LaunchError(
+            f"grid.sync() needs all {launch.blocks:,} blocks to run at once, but the card holds "
+            f"{concurrent_blocks:,}; use a smaller grid"
+        )
+    notes.add("the launch is taken as cooperative; no block waits for another at grid.sync()")
+
+
 def _program(kernel: Kernel, launch: Launch, arguments: Arguments) -> Program:
     return Program(
         kernel, launch, GlobalMemory(arguments), ConstantMemory(kernel, launch, arguments)
@@ -175,6 +191,13 @@ def _with_work(seen: Survey, blocks: Array, work: Array) -> tuple[Survey, Array]
     return replace(seen, work=np.repeat(own.mean(1, keepdims=True), 2, 1)), own.max(1)
 
 
+def _agree(kernel: Kernel, timelines: list[Timeline]) -> bool:
+    """Whether the mean block of each does as much, and moves as much, as that of the others."""
+    means = [sum_up(kernel, [(t, np.full(t.blocks.size, 1 / t.blocks.size))]) for t in timelines]
+    sums = np.array([(m.executions.sum(), m.wavefronts.sum(), m.sectors.sum()) for m in means])
+    return bool((sums.std(0) <= _AGREEMENT * sums.mean(0)).all())
+
+
 def _trace_widely(program: Program, plan: Plan, notes: Notes) -> list[tuple[Timeline, Array]]:
     """Trace all blocks, in interleaved batches, or as many batches as the effort allows."""
     total = program.launch.blocks
@@ -184,6 +207,9 @@ def _trace_widely(program: Program, plan: Plan, notes: Notes) -> list[tuple[Time
         runner = _runner(program, plan, np.arange(batch, total, batches), notes, 4 * _MOST_EFFORT)
         timelines.append(runner.run())
         if (effort := effort + runner.loops.effort) > _MOST_EFFORT_ON_DATA:
+            break
+        may_stop = len(timelines) == _ENOUGH_BATCHES < batches // 2 and not plan.data_sets_trips()
+        if may_stop and _agree(program.kernel, timelines):
             break
     traced = sum(timeline.blocks.size for timeline in timelines)
     if traced < total:

@@ -11,6 +11,9 @@ from kernelcast.sass.opcodes import ATOMICS, Space
 from kernelcast.trace.coalescing import WAVEFRONTS
 from kernelcast.trace.values import Array
 
+_ONE_TURN = 1.1
+"""Up to so many turns, a warp has already combined its lanes."""
+
 
 def suspects(subject: Subject) -> Iterator[Suspect]:
     totals, atomics = subject.totals, subject.running(*ATOMICS)
@@ -21,13 +24,13 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
     ways = turns[worst] / totals.executions[worst]
     retried = atomics & np.array(["CAST" in each.op.modifiers for each in subject.code])
     if totals.space[worst] == Space.GLOBAL:
+        within_warp = bool(ways > _ONE_TURN)
         evidence = (
-            "Atomics on the busiest line take turns for "
-            f"{subject.busy('atomics'):.0%} of the time, and a warp's lanes need {ways:.3g} turns"
-        )
+            f"Atomics on the busiest line take turns for {subject.busy('atomics'):.0%} of the time"
+        ) + f", and a warp's lanes need {ways:.3g} turns" * within_warp
         remedy = (
-            "Add up within the warp (__shfl_down_sync) and the block (shared memory) first, then "
-            "make one atomic for each block"
+            f"Add up within {'the warp (__shfl_down_sync) and ' * within_warp}the block (shared "
+            "memory) first, then make one atomic for each block"
         )
     else:
         evidence = f"The lanes of a warp take {ways:.3g} turns at this shared atomic"

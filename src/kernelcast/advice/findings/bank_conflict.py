@@ -50,7 +50,11 @@ def _padding(subject: Subject, wasted: Array) -> Padding | None:
     sample = next((i for line in subject.by_line(wasted) for i in line if i in seen), None)
     if sample is None:
         return None
-    return find_padding(seen[sample], int(subject.lane_bytes[sample]), _widest(subject))
+    size, totals = int(subject.lane_bytes[sample]), subject.totals
+    ways = totals.wavefronts[sample] / totals.executions[sample] / max(size // 4, 1)
+    # With too few lanes for the usual conflict, it is one level of a tree, whose step is no row.
+    has_rows = bool(np.count_nonzero(seen[sample] >= 0) >= ways - 0.5)
+    return find_padding(seen[sample], size, _widest(subject), has_rows)
 
 
 def _widest(subject: Subject) -> int:

@@ -14,8 +14,9 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
     barriers = subject.running("BAR")
     waits = subject.stalled(Stall.BARRIER) * barriers
     shared = np.flatnonzero(subject.totals.space == Space.SHARED)
-    needless = barriers.copy()
-    for index in np.flatnonzero(barriers).tolist():
+    # Beside a fence, as in `grid.sync()`, a barrier is there to order global memory.
+    needless = barriers & ~subject.running("MEMBAR").any()
+    for index in np.flatnonzero(needless).tolist():
         loop = _span(subject, index)
         needless[index] = not ((loop.start <= shared) & (shared < loop.stop)).any()
     spare = waits[needless].sum() > 0.5 * waits.sum()

@@ -10,6 +10,7 @@ from kernelcast.advice.trial import Trial
 from kernelcast.sass.dependence import indirect_accesses
 from kernelcast.sass.opcodes import Space, Unit
 from kernelcast.timing.state import Stall
+from kernelcast.trace.slicing import Slicer
 from kernelcast.trace.values import Array
 
 _CHAINS = 4
@@ -42,20 +43,38 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
         chased = not indirect_accesses(subject.trace.kernel).isdisjoint(
             np.flatnonzero(loads).tolist()
         )
-        tiled = subject.running("BAR").any()
+        if _feeds_itself(subject, loads):
+            remedy = (
+                f"Each load's address comes from the last one, so let a thread follow {_LOADS} "
+                "searches or chains side by side"
+            )
+        elif (subject.running("BAR") & looped).any():
+            remedy = (
+                "Load the next tile into registers, or with cp.async, before computing on this one"
+            )
+        else:
+            remedy = (
+                f"Have {_LOADS} times the loads in flight: unroll the loop with all loads before "
+                "their uses, and mark pointers __restrict__"
+            )
         yield Suspect(
             waits,
             f"Warps spend {waits.sum():.0%} of their time waiting for loads that the same "
             "iteration started",
-            "Load the next tile into registers, or with cp.async, before computing on this one"
-            if tiled
-            else f"Have {_LOADS} times the loads in flight: unroll the loop with all loads before "
-            "their uses, and mark pointers __restrict__",
+            remedy,
             "low" if chased else "medium",
             slack,
             lambda: _prefetched(subject),
             symptom=True,
         )
+
+
+def _feeds_itself(subject: Subject, loads: Array) -> bool:
+    """Whether the busiest of these loads decides its own address in the next iteration."""
+    kernel, index = subject.trace.kernel, int((subject.totals.executions * loads).argmax())
+    number = next(n for n, block in enumerate(kernel.flow.blocks) if index < block.stop)
+    loop = kernel.flow.innermost(number)
+    return loop is not None and index in Slicer(kernel).exits(loop, [index]).needed
 
 
 def _in_loops(subject: Subject) -> Array:

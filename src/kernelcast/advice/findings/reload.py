@@ -8,6 +8,7 @@ import numpy as np
 from kernelcast.advice.findings.narrow_access import mergeable
 from kernelcast.advice.subject import Subject, Suspect
 from kernelcast.advice.trial import Trial
+from kernelcast.sass.dependence import indirect_accesses
 from kernelcast.sass.opcodes import Space, Unit
 from kernelcast.trace.coalescing import FIRST_LINE, LANES, LINES, SECTORS, SPACE, WAVEFRONTS
 from kernelcast.trace.values import Array
@@ -52,6 +53,8 @@ def _stays(subject: Subject, index: int) -> bool:
     patterns = timeline.patterns[timeline.access_pattern[timeline.access_instruction == index], 0]
     patterns = patterns[patterns[:, LINES] > 0]
     dense = (patterns[:, SECTORS] * 32 == patterns[:, LANES] * subject.lane_bytes[index]).all()
+    # One sector could as well hold a value that the warp shares, and the next iteration's.
+    dense &= (patterns[:, SECTORS] > 1).all()
     return bool(
         len(patterns) > 2 and dense and np.ptp(timeline.lines[patterns[:, FIRST_LINE]]) == 0
     )
@@ -76,6 +79,9 @@ def _same_address(subject: Subject, chosen: Array) -> Suspect:
 def _within_block(subject: Subject, loads: Array) -> Iterator[Suspect]:
     totals, first = subject.totals, subject.trial.traffic.first_sectors
     used = totals.threads * subject.lane_bytes / 32
+    # Where a gather reaches is not known in advance, so no tile can hold it.
+    loads = loads.copy()
+    loads[list(indirect_accesses(subject.trace.kernel))] = False
     # What a whole warp shares, L1 serves as well as a tile would.
     spread = loads & (totals.sectors > 1.5 * totals.executions)
     if used[spread].sum() <= _LEAST_REUSE * first[spread].sum():

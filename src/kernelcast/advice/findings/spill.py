@@ -15,13 +15,19 @@ _STACK_POINTER = 1
 def suspects(subject: Subject) -> Iterator[Suspect]:
     totals, binary = subject.totals, subject.trace.kernel.binary
     chosen, limits = subject.accesses(Space.LOCAL), subject.setting.gpu.limits
-    if not chosen.any() or limits is None:
+    # What is stored and never loaded is for a function that is not traced, such as `printf`.
+    if not (chosen & subject.loads).any() or limits is None:
         return
     places = (subject.code[index].op.sources[0] for index in np.flatnonzero(chosen))
     indexed = np.zeros_like(chosen)
     indexed[chosen] = [place.register != _STACK_POINTER or place.uniform >= 0 for place in places]
     wanted = binary.registers + binary.stack_bytes // 4
-    if indexed.any():
+    if binary.recursive:
+        cause = "the frame of each recursive call"
+        remedy = "Turn the recursion into a loop, or bound its depth with a template parameter"
+    elif "-G" in binary.flags or "--device-debug" in binary.flags:
+        cause, remedy = "the variables of a debug build", "Build with -lineinfo in place of -G"
+    elif indexed.any():
         cause = "an array that is indexed at run time"
         remedy = (
             "Make every index a compile-time constant, with #pragma unroll or a template "
@@ -45,12 +51,13 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
 
     waiting = float(subject.stalled(Stall.LOCAL_MEMORY).sum())
     share = totals.executions[chosen].sum() / totals.executions.sum()
+    held = "Registers" if binary.recursive else f"{binary.stack_bytes} bytes a thread"
     yield Suspect(
         totals.sectors * (indexed if indexed.any() else chosen),
-        f"{binary.stack_bytes} bytes a thread are in local memory ({cause}); their loads and "
+        f"{held} are in local memory ({cause}); their loads and "
         f"stores are {share:.0%} of the instructions",
         remedy,
-        "medium" if wanted <= limits.registers_per_thread else "low",
+        "medium" if wanted <= limits.registers_per_thread and not binary.recursive else "low",
         waiting
         + 4 * share
         + totals.sectors[chosen].sum() / totals.sectors.sum() * subject.busy("l2"),

@@ -1,0 +1,83 @@
+"""What the trace makes of searches, recursion, the heap, virtual calls and cooperative launches."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from unseen.launches import CASES, FEW, N, setting_of
+
+from kernelcast.errors import LaunchError
+from kernelcast.sass.instruction import parse_operation
+from kernelcast.trace.atomics import apply_in_order
+from kernelcast.trace.tracer import execute, trace
+
+BOTH_ENDS = ["t4", "rtx-5090"]
+
+
+def total(traced, opcode, column="threads"):
+    chosen = [instruction.op.opcode == opcode for instruction in traced.kernel.code]
+    return getattr(traced.totals, column)[chosen].sum()
+
+
+def says(traced, words):
+    return any(words in text for text in traced.assumptions)
+
+
+@pytest.mark.parametrize("card", BOTH_ENDS)
+@pytest.mark.parametrize("bits", [4, 16])
+def test_a_search_of_unknown_data_takes_the_logarithm_of_its_range(card, bits):
+    arguments = ["i32[FEW]", 2**bits - 1, "i32[N]", "i32[N]"]
+    assert total(setting_of("binary_search", card, arguments).trace, "LDG") == (1 + bits) * N
+
+
+def test_a_recursion_on_unknown_data_ends():
+    assert says(setting_of("tree_sums", "t4").trace, "assumed 4 calls deep")
+
+
+def test_a_recursion_on_given_data_goes_to_its_end():
+    nodes = np.full((12, 4), -1, np.int32)
+    nodes[:11, 0] = np.arange(1, 12)
+    traced = setting_of("tree_sums", "t4", [nodes, np.zeros(FEW, np.int32), "i32[FEW]"]).trace
+    assert total(traced, "LDG") == (1 + 3 * 12) * FEW
+
+
+def test_each_thread_gets_its_own_piece_of_the_heap():
+    traced = setting_of("heap_scratch", "t4").trace
+    assert total(traced, "ST", "sectors") == total(traced, "ST") > 0
+
+
+@pytest.mark.parametrize("card", BOTH_ENDS)
+def test_virtual_calls_reach_their_functions(card):
+    traced, sizes = setting_of("virtual_areas", card).trace, np.arange(256, dtype=np.float32)
+    assert not says(traced, "not timed")
+    (areas,) = execute(traced.kernel, replace(traced.launch, grid=(1, 1, 1), arguments=(sizes,)))
+    assert areas == pytest.approx(np.where(sizes % 3, 1, 3.14159) * sizes**2, rel=1e-6)
+
+
+def test_a_cooperative_grid_must_fit_the_card(monkeypatch):
+    monkeypatch.setitem(CASES, "grid_normalise", replace(CASES["grid_normalise"], grid=1000))
+    with pytest.raises(LaunchError, match="all 1,000 blocks to run at once"):
+        setting_of("grid_normalise", "t4")
+
+
+def test_many_swaps_of_one_word_take_effect_in_order():
+    place, expected, offered = np.random.default_rng(0).integers(0, 3, (3, 500), np.uint32)
+    words, wanted = [0, 0, 0], []
+    for at, old, new in zip(place, expected, offered, strict=True):
+        wanted.append(words[at])
+        words[at] = new if words[at] == old else words[at]
+    swap = parse_operation("ATOMG.E.CAS.STRONG.GPU PT, R0, [R2], R4, R5")
+    found, final = apply_in_order(swap, place.astype(np.int64), place * 0, [expected, offered])
+    assert found.tolist() == wanted
+    assert final.tolist() == [words[at] for at in place]
+
+
+@pytest.mark.parametrize(("name", "sampled"), [("group_filter", True), ("find_roots", False)])
+def test_only_blocks_of_bounded_work_stand_for_others(name, sampled, monkeypatch):
+    monkeypatch.setattr("kernelcast.trace.tracer._BATCH_THREADS", 256)
+    traced, size = setting_of(name, "t4").trace, 64 * 256
+    given = np.ones(size, np.float32) if sampled else np.arange(size, dtype=np.int32)
+    launch = replace(
+        traced.launch, grid=(64, 1, 1), arguments=(given, *traced.launch.arguments[1:])
+    )
+    assert says(trace(traced.kernel, launch), "scaled from 16 of 64") == sampled
