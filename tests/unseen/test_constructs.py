@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from kernels import kernel_of, launch_of
 from unseen.launches import CASES, FEW, N, setting_of
 
 from kernelcast.errors import LaunchError
+from kernelcast.launch import Buffer
 from kernelcast.sass.instruction import parse_operation
 from kernelcast.trace.atomics import apply_in_order
 from kernelcast.trace.tracer import execute, trace
@@ -81,3 +83,9 @@ def test_only_blocks_of_bounded_work_stand_for_others(name, sampled, monkeypatch
         traced.launch, grid=(64, 1, 1), arguments=(given, *traced.launch.arguments[1:])
     )
     assert says(trace(traced.kernel, launch), "scaled from 16 of 64") == sampled
+
+
+def test_a_debug_build_does_not_return_early_on_unknown_data():
+    source = "__global__ void k(int* x) { if (x[threadIdx.x] != 3) return; x[threadIdx.x] = 0; }"
+    traced = trace(kernel_of(source, flags=["-G"]), launch_of(1, 32, Buffer("i32", (32,))))
+    assert total(traced, "ST") + total(traced, "STG") == 32

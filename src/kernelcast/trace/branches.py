@@ -73,7 +73,8 @@ def taken_lanes(
                 "a branch on floats that were not given; assumed they lie between 0 and 1",
                 instruction,
             )
-        return np.where(on_integers, False, taken)
+        guarded_is_taken = target is not None and plan.only_exits(number + 1)
+        return np.where(on_integers, guarded_is_taken, taken)
 
     visit.guessed = True
     leaves_if_taken = target not in loop.body

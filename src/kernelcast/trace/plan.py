@@ -15,6 +15,8 @@ from kernelcast.trace.periodic import periodic_conditions
 from kernelcast.trace.slicing import Slicer, address_registers
 
 _SLOW_PATH = re.compile(r"__cuda_sm\w*(slowpath|mediumpath|_full)")
+_IDLE = ("BRA", "BSYNC", "BREAK", "NOP", "EXIT", "MEMBAR", "ERRBAR", "CGAERRBAR")
+"""A debug build puts fences before its `EXIT`."""
 
 
 ASYNCHRONOUS = (
@@ -127,6 +129,19 @@ class Plan:
         """Whether a block leads straight to a failed assertion, a trap or a `printf`."""
         ending, last = self._leads_to(number)
         return ending in (Ending.EXTERNAL, Ending.TRAP) and last.guard is None
+
+    def only_exits(self, number: int) -> bool:
+        """Whether a block does nothing but jump on to the end, as a debug build's `return` does."""
+        code, blocks = self.kernel.code, self.kernel.flow.blocks
+        while not self.loops_around[number]:
+            block = blocks[number]
+            idle = all(x.op.opcode in _IDLE for x in code[block.start : block.stop])
+            if not idle or len(block.successors) + (block.ending is Ending.EXIT) != 1:
+                return False
+            if block.ending is Ending.EXIT:
+                return True
+            (number,) = block.successors
+        return False
 
     def is_slow_path(self, number: int) -> bool:
         """Whether it leads to the routine for the special cases of a division or a square root.
