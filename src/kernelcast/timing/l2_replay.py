@@ -21,7 +21,7 @@ _FOLLOWED_TOUCHES = 300_000
 _FOLLOWED_LINES = 1 << 14
 _NOWHERE = -(1 << 62)
 
-_LINE = np.dtype([("tag", "i8"), ("sectors", "i8"), ("filled", "i8"), ("stamp", "f8")])
+_LINE = np.dtype((np.record, [("tag", "i8"), ("sectors", "i8"), ("filled", "i8"), ("stamp", "f8")]))
 """`sectors` has those present, and above them those dirty. `filled` is its last fetch's moment."""
 
 

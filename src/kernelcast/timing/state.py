@@ -74,7 +74,7 @@ def _record(**groups: str) -> np.dtype[np.void]:
     for kind, names in groups.items():
         for name, _, size in (entry.partition(":") for entry in names.split()):
             fields.append((name, kind, int(size)) if size else (name, kind))
-    return np.dtype(fields, align=True)
+    return np.dtype((np.record, np.dtype(fields, align=True)))
 
 
 INSTRUCTION = _record(

@@ -14,7 +14,10 @@ from kernelcast.trace.coalescing import FIRST_LINE, LINES, SECTOR_BITS, SECTORS,
 from kernelcast.trace.timeline import Timeline
 from kernelcast.trace.values import Array
 
-_TOUCH = np.dtype([("entry", "i8"), ("access", "i4"), ("instruction", "i4"), ("row", "i8")])
+_TOUCH = np.dtype(
+    (np.record, [("entry", "i8"), ("access", "i4"), ("instruction", "i4"), ("row", "i8")])
+)
+"""As `np.record`, its fields are attributes in uncompiled code too."""
 
 
 @dataclass(frozen=True)
