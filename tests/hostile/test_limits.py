@@ -196,3 +196,12 @@ def test_a_file_with_the_longest_name_is_written(tmp_path):
 def test_names_stay_text_in_a_spreadsheet(name):
     header, row = csv.reader(io.StringIO(csv_text([[name, "x"], [name, -1.5]])))
     assert header[0] == row[0] and row[0][0] in "'a" and row[1] == "-1.5"
+
+
+def test_numbers_of_thousands_of_digits(tmp_path):
+    assert plain_number("0e999999999") is None
+    rows = [f"0,k,1,{end}" for end in ("1001", "9" * 400, "9" * 5000, "0e999999999")]
+    (path := tmp_path / "trace.csv").write_text(
+        "\n".join(["Index,KernelName,BeginNs,EndNs", *rows])
+    )
+    assert [each.time_s for each in read_profile([path]).kernels] == [1e-6, None, None, None]

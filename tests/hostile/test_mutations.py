@@ -11,6 +11,7 @@ import os
 import random
 import re
 import signal
+import struct
 import traceback
 import zipfile
 from importlib import resources
@@ -28,7 +29,7 @@ from kernelcast.profiles import read_profile
 from kernelcast.sass.listing import parse_functions
 from kernelcast.scaling.model import load_model
 from kernelcast.scaling.table import read_scaling_table
-from kernelcast.toolchain import build
+from kernelcast.toolchain import build, list_kernels
 from kernelcast.toolchain.cubin import Cubin
 from kernelcast.tuning.measured import read_measured
 from kernelcast.tuning.problem import read_problem
@@ -37,7 +38,17 @@ from kernelcast.views.difference import difference_text
 
 HANG_S = 5
 NUMBERS = [b"0", b"-1", b"0.5", b"1e308", b"1e999", b"1e-320", b"1e17", b"nan", b"inf", b"9" * 400]
-NUMBERS += [b"4294967296", b"9" * 19, b"9" * 5000, b"0x" + b"f" * 5000, b"255", b"3", b"", b"1e-9"]
+NUMBERS += [
+    b"4294967296",
+    b"9" * 19,
+    b"9" * 5000,
+    b"0x" + b"f" * 5000,
+    b"255",
+    b"3",
+    b"",
+    b"1e-9",
+    b"0e999999999",
+]
 PIECES = [*(bytes([mark]) for mark in b"\n\"'()[]{},;:.*/-=%\\ \t\0\xff"), "²٣".encode()]
 PIECES += [b"\\u0000", b"\\ud800", b"x" * 5000, b"(" * 3000, b"[" * 3000, b"/" * 3000, b" " * 30000]
 VALUES = [None, True, 0, -1, 0.5, 1e308, 1e-320, 10**30, float("nan"), float("inf"), "", "x", "1/0"]
@@ -161,6 +172,20 @@ def test_cubins(fuzz, binary):
             cubin.describe(symbol), cubin.functions(symbol), cubin.spill_bytes(symbol)
 
     assert fuzz("copy.cubin", binary.cubin, read, mutated_binary)
+
+
+def test_fatbins(fuzz, binary, tmp_path, monkeypatch):
+    monkeypatch.setenv("KERNELCAST_CACHE", str(tmp_path / "cache"))
+    cubin = binary.cubin + bytes(-len(binary.cubin) % 8)
+    member = struct.pack("<HHIQIIHHIIIQ16x", 2, 0x101, 64, len(cubin), 0, 0, 7, 1, 86, 0, 0, 0x11)
+    fatbin = struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(member + cubin)) + member + cubin
+
+    def mutate(content, rng):
+        if rng.random() < 0.8:
+            return mutated_binary(content, rng)
+        return content.replace(b"constant0._Z", b"constant0." + rng.randbytes(2))
+
+    assert fuzz("copy.fatbin", fatbin, lambda path: list_kernels(path, "sm_86"), mutate, 20)
 
 
 def test_profiler_exports(fuzz, data_dir):

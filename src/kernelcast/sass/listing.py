@@ -18,7 +18,7 @@ _LINE = re.compile(
     r")",
     re.MULTILINE,
 )
-_SOURCE = re.compile(r'"([^"]*)", line (\d+)')
+_SOURCE = re.compile(r'"([^"]*)", line (\d{1,18})')
 _LIBRARY_HEADER = re.compile(
     r"[/\\](nvidia|cuda[^/\\]*)[/\\].*include[/\\]|^/usr/include/|__nv_nvrtc_builtin"
     r"|/triton/(experimental/gluon/)?language/"

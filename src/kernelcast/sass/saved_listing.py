@@ -97,7 +97,8 @@ def _listing(target: Target | None, functions: dict[str, _Function]) -> SavedLis
         lines.append(f".section .text.{name},")
         # cuobjdump jumps to addresses, where nvdisasm has labels.
         jumps = [_JUMP.match(each[2]) for each in function.instructions]
-        labels = {int(jump[2], 16): _label(jump, function, number) for jump in jumps if jump}
+        distinct = {int(jump[2], 16): jump for jump in jumps if jump}
+        labels = {target: _label(jump, function, number) for target, jump in distinct.items()}
         for (before, address, text, *words), jump in zip(function.instructions, jumps, strict=True):
             if jump:
                 text = f"{jump[1]}`({labels[int(jump[2], 16)]})"
@@ -121,7 +122,7 @@ def _label(jump: re.Match[str], function: _Function, number: int) -> str:
 def _without_control(instruction: Instruction) -> Instruction:
     """The text shows the reuse flags, and no other field."""
     op, reuse = instruction.op, 0
-    if reused := {int(number) for number in re.findall(r"\bR(\d+)\|?\.reuse", op.text)}:
+    if reused := {int(number) for number in re.findall(r"\bR(\d{1,3})\|?\.reuse", op.text)}:
         sources = [source for source in op.sources if source.kind is not Kind.PREDICATE]
         for position, source in enumerate(sources[:3]):
             slot = 2 if position == 1 and op.opcode in ("FADD", "HADD2") else position

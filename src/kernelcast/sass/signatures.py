@@ -91,8 +91,8 @@ def matrix_count(modifiers: Modifiers) -> int:
 def mma_shape(modifiers: Modifiers) -> tuple[int, int, int]:
     """M, N and K of a matrix instruction, from `16816` or `64x128x16`."""
     for modifier in modifiers:
-        match = re.fullmatch(r"(\d+)x(\d+)x(\d+)", modifier) or re.fullmatch(
-            r"(16|8)(8)(\d+)", modifier
+        match = re.fullmatch(r"(\d{1,3})x(\d{1,3})x(\d{1,3})", modifier) or re.fullmatch(
+            r"(16|8)(8)(\d{1,3})", modifier
         )
         if match:
             return int(match[1]), int(match[2]), int(match[3])

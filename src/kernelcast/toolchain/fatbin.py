@@ -120,7 +120,9 @@ class HostBinary:
         index: dict[str, str] = {}
         for member, content in self._extract(sorted(members, key=_target, reverse=True)):
             if suffix == "cubin":
-                symbols = [name.decode() for name in _KERNEL_SECTION.findall(content)]
+                symbols = [
+                    name.decode(errors="replace") for name in _KERNEL_SECTION.findall(content)
+                ]
             else:
                 symbols = ptx_kernels(decode(content))
             for symbol in symbols:

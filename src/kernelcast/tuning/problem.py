@@ -229,7 +229,9 @@ class _Object:
         value = default if self.fields.get(key) is None else self.fields[key]
         if value is None:
             raise self.error(key, "is missing; a T1 problem needs it")
-        if not isinstance(value, kind) or (isinstance(value, str) and "\0" in value):
+        if isinstance(text := self.fields.get(key), str) and "\0" in text:
+            raise self.error(key, "holds a null character; remove it")
+        if not isinstance(value, kind):
             raise self.error(key, f"must be {_JSON_KINDS[kind]}, not {value!r:.60}")
         return value
 

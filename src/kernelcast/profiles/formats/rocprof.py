@@ -50,7 +50,7 @@ def _launch_maker(source: Source) -> Callable[[Sequence[str]], Launch]:
 
 def _elapsed(source: Source, start: str, end: str) -> tuple[float | None, str | None]:
     """Seconds between two timestamps, which have too many digits for a float."""
-    if start.isdecimal() and end.isdecimal():
+    if start.isdecimal() and end.isdecimal() and len(start) + len(end) < 100:
         time_ns, step_ns = int(end) - int(start), 1
     else:
         first, last = source.numbers.plain(start, True), source.numbers.plain(end, True)
