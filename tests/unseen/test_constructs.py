@@ -89,3 +89,17 @@ def test_a_debug_build_does_not_return_early_on_unknown_data():
     source = "__global__ void k(int* x) { if (x[threadIdx.x] != 3) return; x[threadIdx.x] = 0; }"
     traced = trace(kernel_of(source, flags=["-G"]), launch_of(1, 32, Buffer("i32", (32,))))
     assert total(traced, "ST") + total(traced, "STG") == 32
+
+
+def test_a_debug_build_with_virtual_calls_is_read():
+    source = """
+    struct Shape { __device__ virtual float area() const { return 1; } };
+    struct Square : Shape { __device__ float area() const override { return 4; } };
+    __global__ void k(float* x) {
+        Shape plain;
+        Square square;
+        x[threadIdx.x] = (threadIdx.x & 1 ? &square : &plain)->area();
+    }
+    """
+    traced = trace(kernel_of(source, "sm_90", flags=["-G"]), launch_of(1, 32, Buffer("f32", (32,))))
+    assert traced.totals.executions.sum() > 50

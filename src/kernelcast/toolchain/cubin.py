@@ -180,7 +180,11 @@ class Cubin:
     def _reachable(self, kernel: Symbol) -> list[Symbol]:
         """One function per code section that the kernel can enter, its own first."""
         elf = self._elf
-        calls = list(struct.iter_unpack("<ii", elf.content(".nv.callgraph")))
+        calls, part = [], -1
+        for by, to in struct.iter_unpack("<ii", elf.content(".nv.callgraph")):
+            # Markers (0, -1) to (0, -4) part the table. The middle parts are about prototypes.
+            part = to if by == 0 and to < 0 else part
+            calls += [(by, to)] * (part in (-1, -4))
         through_pointers = [
             reference.symbol
             for section in elf.sections
