@@ -16,6 +16,7 @@ from kernels import EXAMPLES
 from kernelcast import KernelcastError, annotate, diff, load_gpu, predict, tune
 from kernelcast.launch_files.order import expand_order
 from kernelcast.profiles import read_profile
+from kernelcast.sass.listing import parse_functions
 from kernelcast.scaling.model import load_model
 from kernelcast.scaling.table import read_scaling_table
 from kernelcast.storage import write_whole
@@ -111,6 +112,7 @@ def test_large_tables(tmp_path, columns, rows, message):
 def test_patterns_do_not_backtrack_over_long_text():
     assert plain_number("1" * 1_000_000 + "x") is None
     assert without_comments("a" + "/* " * 300_000) == "a "
+    assert parse_functions("/*0000*/" + " " * 1_000_000) == {}
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from kernelcast.sass.operands import Kind
 
 _LINE = re.compile(
     r"^[ \t]*(?:"
-    r"/\*(?P<address>[0-9a-f]{4,})\*/[ \t]*(?P<text>[^;\n]*);"
+    r"/\*(?P<address>[0-9a-f]{4,})\*/[ \t]*+(?P<text>[^;\n]*+);"
     r"[ \t]*/\* 0x(?P<immediate>[0-9a-f]{8})[^\n]*\n[ \t]*/\* 0x(?P<high>[0-9a-f]{16}) \*/"
     r"|(?P<label>[^\s/]\S*):[ \t\r]*$"
     r"|//## File (?P<source>[^\n]*)"
