@@ -55,6 +55,7 @@ accuracy: $(DEV)
 	$(BIN)/python benchmarks/accuracy.py $(ARGS)
 
 benchmark: $(DEV)
+	$(BIN)/python benchmarks/growth.py
 	$(BIN)/python benchmarks/tuning_speed.py
 	$(BIN)/python benchmarks/speed.py $(ARGS)
 
