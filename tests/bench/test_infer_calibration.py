@@ -40,8 +40,9 @@ def test_every_figure_of_a_known_card_is_recovered(card_id, tmp_path):
     assert {"core_mhz", "launch_s", "dram_bytes_per_s", "dram_mixed_bytes_per_s"} <= measured
     assert {"rates.fp32", "rates.shared_bytes", "rates.tensor_fp16"} <= measured
     for key in measured:
-        if not key.startswith("power."):  # test_infer_power.py has results with true power
-            assert found[key] == pytest.approx(wanted[key], rel=1e-3), key
+        if key.startswith("power."):  # test_infer_power.py has results with true power
+            continue
+        assert found[key] == pytest.approx(wanted[key], rel=1e-3), key
         origin = gpu.origins[key]
         assert origin.kind == "measured"
         assert all(part in origin.source for part in (truth.name, "580.1", "1500 MHz"))

@@ -50,6 +50,7 @@ PROBLEMS = {
     "stencil": Problem(
         {"N": SIDE, "X": 32, "Y": 4}, 4 * (SIDE**2 - 4), 4 * (SIDE - 2) ** 2, 5 * (SIDE - 2) ** 2
     ),
+    "smooth": Problem({"N": SIDE}, 4 * (SIDE**2 - 4), 4 * (SIDE - 2) ** 2, 5 * (SIDE - 2) ** 2),
     "reduce": Problem({"N": SUMMED, "PER_SM": 8, "B": 256}, 4 * SUMMED, 4, SUMMED),
     "histogram": Problem({"N": SUMMED, "PER_SM": 8, "B": 256}, SUMMED, 1024),
     "softmax": Problem({"ROWS": LONG // 512, "N": 512, "B": 128}, 4 * LONG, 4 * LONG, LONG, "sfu"),
