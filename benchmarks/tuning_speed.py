@@ -62,7 +62,7 @@ def huge_space() -> tuple[float, int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--configurations", type=int, default=56)
+    parser.add_argument("--configurations", type=int, default=24)
     parser.add_argument("--cuda", type=int, default=11)
     options = parser.parse_args()
     seconds, peak_bytes = huge_space()
