@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kernelcast import __version__
-from kernelcast.errors import KernelcastError, MissingExtraError, install_command
+from kernelcast.errors import KernelcastError, MissingExtraError
 from kernelcast.measure import NoDeviceError, open_device
+from kernelcast.packages import extras, pip_install
 from kernelcast.toolchain import DEFAULT_CUDA, locate
 from kernelcast.toolchain.cache_contents import CacheUsage, cache_usage
 from kernelcast.toolchain.nvrtc import nvrtc_name
-
-_REQUIREMENT = re.compile(r"""([\w.-]+).*\bextra\s*==\s*["']([\w-]+)["']""")
+from kernelcast.toolchain.triton import import_triton
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def diagnose() -> Diagnosis:
     """Look at the installation. What is missing or broken is reported, not raised."""
     devices = (*_devices("cuda"), *_devices("opencl"))
     python = platform.python_version()
-    return Diagnosis(__version__, python, tuple(_tools()), _extras(), devices, cache_usage())
+    return Diagnosis(__version__, python, tuple(_tools()), tuple(_extras()), devices, cache_usage())
 
 
 def _tools() -> Iterator[Tool]:
@@ -83,6 +83,7 @@ def _tools() -> Iterator[Tool]:
     yield _tool("cuobjdump", True, lambda: locate.find_utility("cuobjdump"), _release)
     yield _tool("nvcc", False, _nvcc, _release)
     yield _tool("g++", False, _host_compiler)
+    yield _tool("Triton", False, _triton, lambda _: import_triton().__version__)
     yield from (nvrtc(cuda) for cuda in reversed(locate.VERSIONS) if cuda != DEFAULT_CUDA)
 
 
@@ -115,7 +116,7 @@ def _release(program: Path) -> str:
 def _headers() -> Path:
     folders = locate.cuda_include_dirs(DEFAULT_CUDA)
     if locate.header_version(folders) is None:
-        raise KernelcastError("not found; run: pip install 'nvidia-cuda-runtime>=13,<14'")
+        raise locate.missing_wheel("cuda_runtime_api.h", "runtime")
     return folders[0]
 
 
@@ -125,21 +126,22 @@ def _nvcc() -> Path:
     return found
 
 
+def _triton() -> Path:
+    return Path(import_triton().__file__).parent
+
+
 def _host_compiler() -> Path:
     if not (found := shutil.which("g++")):
         raise KernelcastError("not on PATH; nvcc and 'kernelcast capture' need it")
     return Path(found)
 
 
-def _extras() -> tuple[Extra, ...]:
-    """From the installed metadata, so none are known where the source runs uninstalled."""
-    missing: dict[str, list[str]] = {}
-    own = importlib.metadata.requires("kernelcast") if _is_installed("kernelcast") else None
-    for found in filter(None, map(_REQUIREMENT.match, own or ())):
-        package, extra = found.groups()
-        missing.setdefault(extra, []).extend([] if _is_installed(package) else [package])
-    missing.pop("dev", None)
-    return tuple(Extra(name, (*each,), install_command(name)) for name, each in missing.items())
+def _extras() -> Iterator[Extra]:
+    for name, requirements in extras().items():
+        if name != "dev":
+            packages = (re.split(r"[<>=!~]", each)[0] for each in requirements)
+            missing = tuple(package for package in packages if not _is_installed(package))
+            yield Extra(name, missing, pip_install(*requirements))
 
 
 def _is_installed(package: str) -> bool:

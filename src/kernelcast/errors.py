@@ -1,6 +1,6 @@
 """The errors that kernelcast raises on purpose. Each message names the cause and the fix."""
 
-import sys
+from kernelcast.packages import extras, pip_install
 
 
 class KernelcastError(Exception):
@@ -19,7 +19,11 @@ class TraceError(KernelcastError):
     """The kernel would hang or fault when run with this launch."""
 
 
-class MissingExtraError(KernelcastError):
+class InstallationError(KernelcastError):
+    """A package is missing or unusable. No other input would fare better, so it ends a search."""
+
+
+class MissingExtraError(InstallationError):
     """An optional dependency is not installed."""
 
     def __init__(self, need: str, extra: str) -> None:
@@ -27,17 +31,5 @@ class MissingExtraError(KernelcastError):
         self.need, self.extra = need, extra
 
     def __str__(self) -> str:
-        return f"{self.need} needs the '{self.extra}' extra. Run:\n  {install_command(self.extra)}"
-
-
-def install_command(extra: str) -> str:
-    """The line that adds an extra to this installation, from any folder.
-
-    It names this Python, whose pip finds kernelcast installed and so fetches only the extra.
-    """
-    import importlib.metadata
-    import shlex
-
-    if not any(importlib.metadata.distributions(name="kernelcast")):
-        return f'pip install ".[{extra}]"  # in the kernelcast checkout'
-    return f'{shlex.quote(sys.executable)} -m pip install "kernelcast[{extra}]"'
+        command = pip_install(*extras()[self.extra])
+        return f"{self.need} needs the '{self.extra}' extra. Run:\n  {command}"

@@ -4,6 +4,8 @@ Importing Numba and loading its cache takes longer than a forecast. So the first
 loop to a C function, and keeps the machine code in kernelcast's cache. Later processes load it
 with llvmlite alone. A loop takes C-contiguous arrays, named tuples of them and integers; it
 allocates nothing, raises nothing and returns an integer.
+
+`_nrt` and `_getvalue` are private to Numba, so pyproject.toml admits only tested releases of it.
 """
 
 import contextlib
@@ -11,7 +13,6 @@ import ctypes
 import functools
 import hashlib
 import itertools
-import logging
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -92,15 +93,14 @@ def _load(function: Callable[..., int], arguments: tuple[Any, ...], types: objec
         stored = (cache_dir() / name).read_bytes()
     code = stored[32:]
     if hashlib.sha256(key.encode() + code).digest() != stored[:32]:
-        logging.getLogger(__name__).info("First run: compiling %s", function.__name__.strip("_"))
         callback = _compile(function, arguments)
         module = llvm.parse_assembly(callback.inspect_llvm())
         module.get_function(callback.native_name).name = "entry"
-        outside = [f.name for f in module.functions if f.is_declaration]
-        if any(not name.startswith("llvm.") for name in outside):
-            # It calls into Numba's runtime, so it cannot be kept for processes without Numba.
-            _engines.append(callback)
-            return int(callback.address)
+        declared = (each.name for each in module.functions if each.is_declaration)
+        if outside := [symbol for symbol in declared if not symbol.startswith("llvm.")]:
+            raise RuntimeError(
+                f"{function.__name__} calls {', '.join(outside)}, which only Numba's runtime has"
+            )
         code = machine.emit_object(module)
         with contextlib.suppress(KernelcastError, RuntimeError):
             write_whole(cache_dir() / name, hashlib.sha256(key.encode() + code).digest() + code)
@@ -132,7 +132,7 @@ def _compile(function: Callable[..., int], arguments: tuple[Any, ...]) -> Any:
     from numba.extending import register_jitable
 
     if sys.stderr.isatty():
-        print(f"First run: compiling {function.__name__}...", file=sys.stderr)
+        print(f"First run: compiling {function.__name__.strip('_')}...", file=sys.stderr)
     for pending in set(_helpers) - _registered:
         register_jitable(forceinline=True, **_OPTIONS)(pending)
         _registered.add(pending)

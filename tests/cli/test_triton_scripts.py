@@ -100,7 +100,7 @@ def test_mistakes_are_explained(cli, script, options, message):
 def test_the_extra_is_named_when_it_is_missing(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "triton", None)
     line = f"predict {EXAMPLES / 'triton_softmax.py'} --gpu a10 --grid 1"
-    assert f'{sys.executable} -m pip install "kernelcast[triton]"' in cli.error(line)
+    assert cli.error(line).endswith(f"\n  {sys.executable} -m pip install triton")
 
 
 def test_cuda_still_needs_a_block(cli, saxpy):

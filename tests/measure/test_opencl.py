@@ -116,5 +116,5 @@ def test_a_missing_extra_names_its_install_line(monkeypatch):
     monkeypatch.setitem(sys.modules, "pyopencl", None)
     monkeypatch.setitem(sys.modules, "cuda.bindings.driver", None)
     for extra in ("cuda", "opencl"):
-        with pytest.raises(kernelcast.MissingExtraError, match=rf"kernelcast\[{extra}\]"):
+        with pytest.raises(kernelcast.MissingExtraError, match=f"'{extra}' extra"):
             open_device(f"{extra}:0")

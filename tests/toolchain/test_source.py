@@ -159,8 +159,8 @@ def test_error_in_a_program_names_its_line() -> None:
     [
         ("\n__global__ void k() { N; }", None, CompileError, r"(?s)kernel\.cu\(2\): error.*-D"),
         ('#include "absent.h"', None, CompileError, r"(?s)absent\.h.*-I"),
-        ("#include <stdio.h>", None, MissingExtraError, r"(?s)stdio\.h.*\[nvcc\]"),
-        ("int main() {}", None, MissingExtraError, r"\[nvcc\]"),
+        ("#include <stdio.h>", None, MissingExtraError, r"(?s)stdio\.h.*cuda-nvcc"),
+        ("int main() {}", None, MissingExtraError, "'nvcc' extra"),
         ("__device__ void f() {}", None, KernelcastError, "has no kernel.*__global__"),
         (" \n", None, KernelcastError, "is empty"),
         (TEMPLATES, None, KernelcastError, r"template.*--kernel 'fill<\.\.\.>'"),
@@ -213,7 +213,7 @@ def test_where_nvrtc_is_found(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -
     monkeypatch.setattr(locate, "_INSTALL_FOLDER", tmp_path)
     for variable in ("PATH", "CUDA_HOME", "CUDA_PATH"):
         monkeypatch.setenv(variable, str(tmp_path))
-    with pytest.raises(MissingExtraError, match=r"\[cu12\]"):
+    with pytest.raises(MissingExtraError, match="nvidia-cuda-nvrtc-cu12"):
         locate.find_nvrtc(12)
     (tmp_path / "lib64").mkdir()
     (toolkit := tmp_path / "lib64" / "libnvrtc.so.12").touch()

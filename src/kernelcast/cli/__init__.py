@@ -2,8 +2,6 @@
 
 import atexit
 import gc
-import logging
-import sys
 from collections.abc import Sequence
 
 __all__ = ["main"]
@@ -23,9 +21,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _own_the_process() -> None:
     # Most of a short run is imports, whose objects the collector would go through again and again.
     gc.set_threshold(_YOUNG_OBJECTS)
-    atexit.register(gc.freeze)
-    # The library says so when it starts a wait that has no progress to count.
-    log = logging.getLogger("kernelcast")
-    log.addHandler(logging.StreamHandler(sys.stderr))
-    log.setLevel(logging.INFO)
-    log.propagate = False
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    """It takes a tenth of a forecast's time. But extensions made with nanobind, such as Triton and
+    PyOpenCL, report every object that was not collected as a leak."""
+    if not any(kind.__module__ == "nanobind" for kind in type.__subclasses__(type)):
+        gc.freeze()

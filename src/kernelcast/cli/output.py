@@ -64,4 +64,6 @@ def _bold(text: str, stream: TextIO) -> str:
 
 
 def _wrapped(line: str) -> list[str]:
-    return paragraph(line, later="  ", whole_words=True) if len(line) > WIDTH else [line]
+    """An indented line is a command, a path or a signature, and stays whole to be copied."""
+    whole = len(line) <= WIDTH or line.startswith(" ")
+    return [line] if whole else paragraph(line, later="  ", whole_words=True)

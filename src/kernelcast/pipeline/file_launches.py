@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from kernelcast.errors import CompileError, KernelcastError, LaunchError, MissingExtraError
+from kernelcast.errors import CompileError, InstallationError, KernelcastError, LaunchError
 from kernelcast.launch import Argument, CacheState, Keyword, Launch
 from kernelcast.launch_files import (
     KernelEntry,
@@ -91,7 +91,7 @@ class FileLaunches:
             where += f"launch[{index + 1}] ({self.content.launches[index].name}): "
         try:
             yield
-        except (LaunchFileError, MissingExtraError):
+        except (LaunchFileError, InstallationError):
             raise
         except KernelcastError as error:
             kind = LaunchFileError if type(error) is LaunchError else type(error)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack, cast
 
-from kernelcast.errors import KernelcastError, MissingExtraError
+from kernelcast.errors import InstallationError, KernelcastError
 from kernelcast.forecast import Forecast
 from kernelcast.gpus import Gpu
 from kernelcast.pipeline import brackets, notation
@@ -134,7 +134,7 @@ def sweep(
             names = chosen.get("defines") or {}, chosen.get("variables") or {}
             card = chosen_card(card, core_mhz, mem_mhz, sms, *names, power_limit_w)
             forecast = predict(file, card, grid, block, args, **chosen)
-        except MissingExtraError:
+        except InstallationError:
             raise
         except KernelcastError as error:
             errors.append(error)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kernelcast.errors import KernelcastError, LaunchError, MissingExtraError
+from kernelcast.errors import InstallationError, KernelcastError, LaunchError
 from kernelcast.gpus import Gpu
 from kernelcast.launch import Buffer, Launch, Pointer, memories
 from kernelcast.launch_files import is_launch_file, read_launch_file
@@ -108,7 +108,7 @@ def read_subjects(
             try:
                 subject = _subject(name, file, index, arch)
                 subjects.setdefault((application, subject.digest()), subject)
-            except MissingExtraError:
+            except InstallationError:
                 raise
             except KernelcastError as error:
                 failures.append(f"{name}: {error}")

@@ -34,9 +34,11 @@ class Built:
     source_path: str | None = None
 
 
-def load_kernel(built: Built, card: Target, wanted: str | None) -> KernelBinary:
+def load_kernel(
+    built: Built, card: Target, wanted: str | None, ptx_lines: bool = False
+) -> KernelBinary:
     kernel, functions = choose_kernel(built, card, wanted)
-    listing = disassemble_functions(kernel.cubin, functions)
+    listing = disassemble_functions(kernel.cubin, functions, ptx_lines)
     compiled_as = built.module.source_path
     if compiled_as != built.source_path:  # a relative name, compiled in another folder
         listing = listing.replace(f'"{compiled_as}"', f'"{built.source_path}"')

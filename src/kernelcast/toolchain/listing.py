@@ -18,16 +18,19 @@ def disassemble(cubin: bytes) -> str:
     return disassemble_functions(cubin, ())
 
 
-def disassemble_functions(cubin: bytes, functions: Sequence[tuple[int, str]]) -> str:
+def disassemble_functions(
+    cubin: bytes, functions: Sequence[tuple[int, str]], ptx_lines: bool = False
+) -> str:
     """The sections of these functions (symbol index and name), the first one first."""
+    options = (*_OPTIONS, "-gp") if ptx_lines else _OPTIONS
     nvdisasm = find_utility("nvdisasm")
-    entry = Entry.of("listings", digest(cubin), functions, fingerprint(nvdisasm), _OPTIONS)
+    entry = Entry.of("listings", digest(cubin), functions, fingerprint(nvdisasm), options)
     if stored := entry.read():
         return stored[0].decode()
     only = ["-fun", ",".join(str(index) for index, _ in functions)] if functions else []
     with scratch_folder() as folder:
         (folder / "input.cubin").write_bytes(cubin)
-        outcome = run([nvdisasm, *_OPTIONS, *only, "input.cubin"], cwd=folder)
+        outcome = run([nvdisasm, *options, *only, "input.cubin"], cwd=folder)
     if outcome.status:
         reason = outcome.errors.strip() or f"it ended with status {outcome.status}"
         raise KernelcastError(
@@ -42,9 +45,11 @@ def disassemble_functions(cubin: bytes, functions: Sequence[tuple[int, str]]) ->
 
 
 def _tidy(line: str) -> str:
-    if "//##" not in line:
-        return _SPACES.sub(" ", line)
-    # Paths keep their spaces, and come with bytes beyond ASCII in octal.
+    return unescaped(line) if "//##" in line else _SPACES.sub(" ", line)
+
+
+def unescaped(line: str) -> str:
+    """Listings and PTX write a path's bytes beyond ASCII in octal."""
     raw = re.sub(rb"\\([23][0-7]{2})", lambda found: bytes([int(found[1], 8)]), line.encode())
     return raw.decode(errors="replace")
 

@@ -6,7 +6,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from kernelcast.errors import KernelcastError, MissingExtraError
+from kernelcast.errors import InstallationError, KernelcastError, MissingExtraError
+from kernelcast.packages import pip_install
 from kernelcast.toolchain.cache import Entry, stamp
 from kernelcast.toolchain.process import run
 
@@ -28,7 +29,12 @@ def find_nvrtc(cuda: int) -> Path:
         return found
     if cuda < 13:
         raise MissingExtraError(f"Compiling with CUDA {cuda}", f"cu{cuda}")
-    raise KernelcastError("NVRTC 13 is not installed; run: pip install 'nvidia-cuda-nvrtc>=13,<14'")
+    raise missing_wheel("NVRTC 13", "nvrtc")
+
+
+def missing_wheel(what: str, wheel: str) -> InstallationError:
+    command = pip_install(f"nvidia-cuda-{wheel}>=13,<14")
+    return InstallationError(f"{what} cannot be found. Run:\n  {command}")
 
 
 def _installed_nvrtc(cuda: int) -> Path | None:
@@ -59,7 +65,7 @@ def find_utility(name: str) -> Path:
     for cuda in reversed(VERSIONS):
         for path in _programs(name, cuda):
             return path
-    raise KernelcastError(f"{name} is not installed; run: pip install nvidia-cuda-{name}")
+    raise missing_wheel(name, name)
 
 
 def cuda_include_dirs(cuda: int) -> tuple[Path, ...]:

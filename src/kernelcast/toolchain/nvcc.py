@@ -12,6 +12,9 @@ from kernelcast.toolchain.source import encode
 
 _STEM = "kernelcast_input"
 _INSTANCE = f"{SCAFFOLD}instance"
+_ANY_MINOR_RELEASE = "-DCCCL_DISABLE_CTK_COMPATIBILITY_CHECK"
+"""PyTorch pins the wheel with the runtime's headers, so nvcc's wheel may be a later 13.x. CUB and
+libcu++ refuse that pair unless they are told not to."""
 _ENVIRONMENT = (
     "CPATH",
     "CPLUS_INCLUDE_PATH",
@@ -67,6 +70,7 @@ def _preprocessor_arguments(job: Job) -> str:
     words = [
         f"-iquote{job.source.path.absolute().parent}",
         *(f"-I{folder}" for folder in job.flags.include_dirs),
+        _ANY_MINOR_RELEASE,
         *job.flags.defines,
     ]
     return "\n".join(re.sub(r"""([\s'"\\])""", r"\\\1", word) for word in words)

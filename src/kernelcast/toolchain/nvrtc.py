@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     import ctypes
 
 _INVALID_OPTION, _COMPILATION_FAILED = 5, 6
+_FIRST_WITH_CACHE = (12, 9)
+"""From this release on, NVRTC calls `cuInit` to reach the driver's cache unless that is off."""
 _VERSIONED_HEADERS = ("cuda_runtime_api.h", "crt/host_defines.h", "cuda/std/__cccl/version.h")
 
 
@@ -65,6 +67,8 @@ def _compile(library: Path, job: Job, flags: tuple[str, ...]) -> Module:
     # A header given as text has no folder of its own in which to find its neighbours.
     folders = (*job.cuda_dirs, *(header.source.path.parent for header in recoded))
     options = [f"--gpu-architecture={job.target}", *flags, *(f"-I{folder}" for folder in folders)]
+    if tuple(map(int, compiler.split()[-1].split("."))) >= _FIRST_WITH_CACHE:
+        options.append("--no-cache")
     program = ctypes.c_void_p()
 
     def check(status: int) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from kernelcast.errors import CompileError, KernelcastError, MissingExtraError
+from kernelcast.errors import CompileError, InstallationError, KernelcastError
 from kernelcast.forecast import Forecast
 from kernelcast.gpus import Gpu
 from kernelcast.launch import Launch
@@ -74,7 +74,7 @@ class Forecaster:
             start, config = time.monotonic(), candidates[number].config
             try:
                 outcome = step()
-            except MissingExtraError:
+            except InstallationError:
                 raise
             except Exception as error:
                 reason = (

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from kernelcast.errors import KernelcastError, MissingExtraError
+from kernelcast.errors import InstallationError, KernelcastError
 from kernelcast.forecast import Forecast
 from kernelcast.gpus import Gpu, held_at, load_gpu
 from kernelcast.pipeline.forecasting import forecast_setting, prepare
@@ -130,7 +130,7 @@ def _forecast_group(
     try:
         options = problem.build_options(config, cuda)
         binary = build(problem.source, gpu.arch, problem.kernel_name(config), options)
-    except MissingExtraError:
+    except InstallationError:
         raise
     except Exception as error:
         return [ValidatedRow(row, failure=reason_of(error)) for row in rows]

@@ -23,8 +23,10 @@ def diagnosis_text(found: Diagnosis) -> list[str]:
     answer = "Ready to forecast" if found.ready else f"Not ready to forecast: see {broken}"
     lines = [answer, f"kernelcast {found.version} on Python {found.python}", "", "Toolchain"]
     width = max(len(_label(tool)) for tool in found.toolchain)
-    for tool in found.toolchain:  # a path stays whole, to be copied
-        problem = table([(_label(tool).ljust(width), tool.problem or "")], indent="  ")
+    for tool in found.toolchain:  # a path or a command stays whole, to be copied
+        cause, *commands = (tool.problem or "").split("\n")
+        problem = table([(_label(tool).ljust(width), cause)], indent="  ")
+        problem += (f"  {'':{width}}{command}" for command in commands)
         lines += problem if tool.problem else [f"  {_label(tool):{width}}  {tool.path}"]
     if found.extras:
         lines += ["", "Extras"]

@@ -13,6 +13,7 @@ from kernelcast.toolchain.kernels import Built, load_kernel
 from kernelcast.toolchain.module import Module
 from kernelcast.toolchain.source import decode, read_file
 from kernelcast.toolchain.targets import Target
+from kernelcast.toolchain.triton.call_sites import has_commented_callers, with_callers
 
 _SCRATCH = ("global_scratch", "profile_scratch")
 _ENTRY = re.compile(r"^\s*tt\.func public @.*", re.MULTILINE)
@@ -55,12 +56,15 @@ def entry_line(ir: str) -> str:
 
 
 def assemble(
-    cubin: bytes, metadata: Mapping[str, Any], ir: str, card: Target, origin: str
+    cubin: bytes, metadata: Mapping[str, Any], ir: str, ptx: str, card: Target, origin: str
 ) -> Compiled:
-    """`metadata` is the JSON that Triton stores beside the cubin. `ir` may be empty."""
+    """`metadata` is the JSON that Triton stores beside the cubin. `ir` and `ptx` may be empty."""
     version = metadata.get("triton_version")
     module = Module(cubin, compiler=f"Triton {version}" if version else "Triton")
-    binary = load_kernel(Built(module, origin), card, metadata["name"])
+    commented = has_commented_callers(ptx)
+    binary = load_kernel(Built(module, origin), card, metadata["name"], ptx_lines=commented)
+    if commented:
+        binary = replace(binary, listing=with_callers(binary.listing, ptx))
     hidden = [name for name in _SCRATCH if f"{name}_size" in metadata]
     declared = re.findall(r"%([\w.$]+): ([^%]*)", entry_line(ir))
     if len(declared) + len(hidden) != len(binary.parameters):
@@ -122,13 +126,17 @@ def read_cache_folder(folder: Path, card: Target, wanted: str | None) -> Compile
                 f"one's folder:{''.join(rows)}"
             )
         (path,) = fitting
-        irs = (path.with_suffix(suffix) for suffix in (".ttir", ".ttgir"))
-        ir = next((decode(read_file(each)) for each in irs if each.exists()), "")
-        return assemble(read_file(path), stored[path], ir, card, str(path))
+        ir, ptx = _text_beside(path, ".ttir", ".ttgir"), _text_beside(path, ".ptx")
+        return assemble(read_file(path), stored[path], ir, ptx, card, str(path))
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise KernelcastError(
             f"the metadata in {folder} is damaged or is not Triton's; compile the kernel again"
         ) from error
+
+
+def _text_beside(cubin: Path, *suffixes: str) -> str:
+    files = map(cubin.with_suffix, suffixes)
+    return next((decode(read_file(each)) for each in files if each.exists()), "")
 
 
 def _cubins(folder: Path) -> list[Path]:

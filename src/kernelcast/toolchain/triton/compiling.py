@@ -1,6 +1,7 @@
 """Specialises a call with Triton's own binder, and compiles it for a card that is not there."""
 
 import contextlib
+import gc
 import inspect
 import io
 import json
@@ -20,8 +21,11 @@ from kernelcast.toolchain.triton.decorators import Call, option_names
 from kernelcast.toolchain.triton.host import Host, import_triton
 
 _ALWAYS_SHOWN = ("num_warps", "num_stages")
-_FROM_KNOBS = ("instrumentation_mode", "fpsan_homomorphic_casts")
+_FROM_KNOBS = {"instrumentation_mode", "fpsan_homomorphic_casts"}
+"""Options that a launch takes from Triton's settings. The second came with 3.9."""
 _MOST_MESSAGE_LINES = 12
+_PARTS = ("cubin", "metadata", "declaration", "ptx")
+"""What an entry of the cache holds."""
 
 
 def compile_call(call: Call, host: Host) -> tuple[Compiled, dict[str, Any], list[Any]]:
@@ -33,7 +37,7 @@ def compile_call(call: Call, host: Host) -> tuple[Compiled, dict[str, Any], list
     _check_arguments(call)
     keywords = dict(call.keywords)
     keywords["debug"] = bool(keywords.get("debug", function.debug) or triton.knobs.runtime.debug)
-    for name in _FROM_KNOBS:
+    for name in option_names() & _FROM_KNOBS:
         keywords.setdefault(name, getattr(triton.knobs.compilation, name))
     try:
         *_, target, backend, binder = function.create_binder()
@@ -48,6 +52,7 @@ def compile_call(call: Call, host: Host) -> tuple[Compiled, dict[str, Any], list
         native = import_triton("_C.libtriton")
         entry = Entry.of(
             "triton",
+            _PARTS,
             (triton.__version__, stamp(Path(native.__file__)), backend.hash(), options.hash()),
             (function.fn.__code__.co_filename, source.hash(), repr(signature)),
             [type(value).__name__ for value in constants.values()],
@@ -58,8 +63,7 @@ def compile_call(call: Call, host: Host) -> tuple[Compiled, dict[str, Any], list
             entry.write(parts := _parts(_compile(source, target, options)))
     except Exception as error:
         raise CompileError(_explained(error, function, host)) from error
-    cubin, metadata, ir = parts
-    compiled = assemble(cubin, json.loads(metadata), ir.decode(), host.target, function.__name__)
+    compiled = _assembled(parts, host, function.__name__)
     settings = {p.name: bound[p.name] for p in function.params if p.is_constexpr}
     shown = (*_ALWAYS_SHOWN, *sorted(option_names() & set(call.keywords)))
     settings |= {name: getattr(options, name) for name in shown}
@@ -76,8 +80,7 @@ def from_object(kernel: Any, args: Sequence[Any], host: Host) -> tuple[Compiled,
     """A `CompiledKernel`, and those of `args`, in the source's order, that it takes at run time."""
     if "cubin" not in kernel.asm:
         raise KernelcastError(f"{kernel.name} was not compiled for an NVIDIA GPU")
-    cubin, metadata, ir = _parts(kernel)
-    compiled = assemble(cubin, json.loads(metadata), ir.decode(), host.target, kernel.name)
+    compiled = _assembled(_parts(kernel), host, kernel.name)
     if not hasattr(kernel.src, "fn"):  # compiled from IR, which has no constexprs
         return compiled, list(args)
     names, constants = kernel.src.fn.arg_names, kernel.src.constants
@@ -149,7 +152,7 @@ def _shared_parts(source: Any, target: Any, options: Any) -> list[bytes] | None:
 def _names_own_file(kernel: Any) -> bool:
     """Triton's cache ignores a kernel's path, so a hit there can name the lines of another file."""
     files = re.findall(r'loc\("([^"]+)":\d', kernel.asm.get("ttir", ""))
-    return "ttir" in kernel.asm and (not files or kernel.src.fn.file_name in files)
+    return "ttir" in kernel.asm and (not files or kernel.src.fn.fn.__code__.co_filename in files)
 
 
 def _compile(source: Any, target: Any, options: Any, shared: bool = False) -> Any:
@@ -188,27 +191,38 @@ def _parts(kernel: Any) -> list[bytes]:
     asm: Mapping[str, Any] = kernel.asm
     metadata = json.dumps(kernel.metadata._asdict(), default=vars)
     ir = entry_line(asm.get("ttir") or asm.get("ttgir") or "")
-    return [asm["cubin"], metadata.encode(), ir.encode()]
+    return [asm["cubin"], metadata.encode(), ir.encode(), asm.get("ptx", "").encode()]
+
+
+def _assembled(parts: Sequence[bytes], host: Host, name: str) -> Compiled:
+    cubin, metadata, ir, ptx = parts
+    return assemble(cubin, json.loads(metadata), ir.decode(), ptx.decode(), host.target, name)
 
 
 def _explained(error: BaseException, function: Any, host: Host) -> str:
     """The user's lines, from the kernel inwards, then the innermost reason."""
     lines = [f"Triton cannot compile {function.__name__} for {host.arch}:"]
-    known = import_triton("runtime.jit")._triton_jit_function_registry.values()
     library = str(Path(import_triton().__file__).parent) + "/"
     reason = ""
     cause: BaseException | None = error
     while cause is not None:
         if hasattr(cause, "node") and hasattr(cause, "src"):
             reason = getattr(cause, "error_message", None) or reason
-            owner = next((f for f in (function, *known) if f.src == cause.src), None)
-            line = getattr(cause.node, "lineno", None)
-            if owner and line and not owner.file_name.startswith(library):
+            owner, line = _function_of(cause.src, function), getattr(cause.node, "lineno", None)
+            if owner and line and not (file := owner.fn.__code__.co_filename).startswith(library):
                 text = owner.src.split("\n")[line - 1].strip()
-                lines.append(f"{owner.file_name}:{owner.def_file_line_number + line - 1}: {text}")
+                decorators = len(owner.raw_src) - len(owner.src.splitlines())
+                lines.append(f"{file}:{owner.starting_line_number + decorators + line - 1}: {text}")
             if type(cause).__name__ == "CompileTimeAssertionFailure":
                 reason = f"static assertion failed: {reason}".removesuffix(": ")
         else:
             reason = str(cause).strip() or reason or type(cause).__name__
         cause = cause.__cause__
     return "\n".join([*lines, *reason.split("\n")[:_MOST_MESSAGE_LINES]])
+
+
+def _function_of(source: str, kernel: Any) -> Any:
+    """An error quotes only a function's text, and Triton 3.6 keeps no list of its functions."""
+    kind = import_triton().JITFunction
+    known = (each for each in (kernel, *gc.get_objects()) if issubclass(type(each), kind))
+    return next((each for each in known if getattr(each, "src", None) == source), None)

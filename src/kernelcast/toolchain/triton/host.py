@@ -9,17 +9,32 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from kernelcast.errors import KernelcastError, MissingExtraError
+from kernelcast.errors import InstallationError, KernelcastError, MissingExtraError
+from kernelcast.packages import pip_install
 from kernelcast.toolchain.targets import Target
 
+RELEASES = ("3.6", "3.7", "3.8", "3.9")
 _LOCK = threading.RLock()
 
 
 def import_triton(submodule: str = "") -> Any:
     try:
-        return importlib.import_module(f"triton.{submodule}" if submodule else "triton")
+        triton = importlib.import_module("triton")
     except ImportError as error:
         raise MissingExtraError("A Triton kernel", "triton") from error
+    check_release(triton.__version__)
+    return importlib.import_module(f"triton.{submodule}") if submodule else triton
+
+
+def check_release(version: str) -> None:
+    """kernelcast calls Triton's binder and compiler, which change from release to release."""
+    if (release := ".".join(version.split(".")[:2])) not in RELEASES:
+        raise InstallationError(
+            f"Triton {version} is installed, and kernelcast works with {RELEASES[0]} to "
+            f"{RELEASES[-1]}. If PyTorch brought it, use PyTorch 2.11 to 2.14, or forecast the "
+            f"folder in which Triton {release} cached the compiled kernel. Otherwise run:\n"
+            f"  {pip_install(f'triton=={RELEASES[-1]}.*')}"
+        )
 
 
 @dataclass(frozen=True)
