@@ -55,7 +55,7 @@ class _Board(Sensor):
 
     def state(self):
         hot = self.card.launched[-1:] and self.card.launched[-1] in self.card.throttling
-        return State(MHZ, throttle_reasons=("thermal",) if hot else ())
+        return State(MHZ, throttle_reasons=(self.card.reason,) if hot else ())
 
     def power_w(self):
         return LOAD_W if self.card.free_s > self.card.clock.now_s() else IDLE_W
@@ -79,7 +79,7 @@ class Card(Device):
     def __init__(self, info=None, free_bytes=8 << 30, sensor=True):
         super().__init__(info or cuda_info(), _Board(self) if sensor else Sensor(), _Time())
         self.free_bytes, self.free_s, self.neighbour_share = free_bytes, 0.0, 0.0
-        self.memories, self.launched = set(), []
+        self.memories, self.launched, self.reason = set(), [], "thermal"
         self.throttling, self.refused, self.faulting = set(), set(), set()
 
     def compile(self, source, kernel=None, options=None):

@@ -166,3 +166,9 @@ def test_a_real_latency_curve_gives_the_timing(data_dir, card_id, curve_name, cy
     found = {figure.key: figure.value for figure in figures}
     keys = [f"timing.{level}_latency_cycles" for level in ("l1", "l2", "l2_far", "dram")]
     assert tuple(found.get(key, 0) for key in keys) == pytest.approx(cycles, rel=0.03)
+
+
+def test_a_shipped_card_with_no_usable_point_is_not_called_measured(results):
+    busy = tuple(replace(point, busy=True) for point in results.points)
+    with pytest.raises(KernelcastError, match=r"nothing was measured.*busy or throttled"):
+        calibrate(replace(results, points=busy))

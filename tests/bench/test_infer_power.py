@@ -5,6 +5,7 @@ from synthetic_results import results_of
 
 from kernelcast import calibrate, load_gpu
 from kernelcast.bench.results import Point
+from kernelcast.gpus import adjusted
 from kernelcast.power import Activity, draw_of
 
 CARD = load_gpu("rtx-3090")
@@ -38,3 +39,15 @@ def test_a_run_with_power_fits_the_power_figures():
 
 def test_power_loops_that_were_throttled_are_left_out():
     assert calibrate(metered(power_throttled=True)).gpu.power == CARD.power
+
+
+def test_a_power_loop_at_the_cap_is_fitted_at_its_own_clock_and_rate():
+    slowed, points = adjusted(TRUE, 1200), []
+    for point in metered().points:
+        if point.power_w:
+            rate, events = LOADS[point.benchmark, tuple(point.parameters.items())]
+            watts = draw_of(Activity(1.25 / rate, events), slowed).power_w
+            point = replace(point, power_w=watts, loop_core_mhz=1200, loop_rate_per_s=rate / 1.25)
+        points.append(point)
+    fitted = calibrate(replace(metered(), points=tuple(points))).gpu
+    assert fitted.power.dram_j == pytest.approx(calibrate(metered()).gpu.power.dram_j, rel=0.05)

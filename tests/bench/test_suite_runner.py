@@ -17,7 +17,11 @@ from kernelcast.bench.suite import Case, Target, plan
 from kernelcast.errors import CompileError, KernelcastError
 from kernelcast.measure import DeviceLostError, DeviceMemoryError
 
-list_once = functools.cache(workspace.list_kernels)
+listed = functools.cache(workspace.list_kernels)
+
+
+def list_once(path, arch, options):
+    return listed(path, arch)
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -140,6 +144,15 @@ def test_failed_and_throttled_points_are_recorded_and_measured_again(path):
     assert not second.failures and not any(point.disturbed for point in second.points)
 
 
+def test_points_at_the_power_cap_are_kept_and_give_figures(path):
+    card = Card()
+    card.reason, card.throttling = "power_cap", {"fp64_4"}
+    found = run_suite(card, path, quick=True)
+    assert not any(point.disturbed or point.power_throttled for point in found.points)
+    (capped,) = (point for point in read_results(path).points if point.power_capped)
+    assert capped in Readings(found).points("fp64") and capped.core_mhz == MHZ
+
+
 def test_a_busy_card_flags_every_point(path):
     card = Card()
     card.neighbour_share = 0.8
@@ -162,11 +175,11 @@ def test_a_fault_ends_the_run_and_the_next_leaves_the_kernel_out(path):
 def test_a_rejected_source_fails_only_its_own_benchmarks(path, monkeypatch):
     attempts = []
 
-    def reject_tensor(source, arch):
+    def reject_tensor(source, arch, options):
         if source.stem == "tensor":
             attempts.append(source)
             raise CompileError("no such shape")
-        return list_once(source, arch)
+        return list_once(source, arch, options)
 
     monkeypatch.setattr(workspace, "list_kernels", reject_tensor)
     found = run_suite(Card(), path, quick=True)

@@ -20,6 +20,7 @@ import pynvml
 from cuda.bindings import driver as real
 
 from kernelcast.measure.cuda import open_cuda
+from kernelcast.measure.cuda.tensor_maps import ENCODE_TILED
 from kernelcast.measure.device import Clock
 from kernelcast.storage import write_whole
 from kernelcast.toolchain.cubin import Cubin
@@ -28,6 +29,8 @@ OK = real.CUresult.CUDA_SUCCESS
 UUID = uuid.UUID(int=0x1234567890)
 HOST_CALL_S = 30e-6
 COLD_PENALTY = 1.5
+CUDA_13_ABI = 8
+"""Of a cubin for Hopper or an earlier card. Older compilers write 7."""
 IDLE_W, LOAD_W = 30.0, 250.0
 ATTRIBUTES = {
     "MULTIPROCESSOR_COUNT": 82,
@@ -124,7 +127,7 @@ class Api:
         self.card, self.memory_bytes = card, memory_bytes
         self.attributes = ATTRIBUTES | (attributes or {})
         self.held, self.memory, self.calls = {}, {}, {}
-        self.refusals = {}
+        self.refusals, self.maps, self.version = {}, [], 13000
         self.capture = None
         self._handles = itertools.count(1)
 
@@ -159,7 +162,7 @@ class Api:
         return (OK,)
 
     def _cuDriverGetVersion(self):
-        return OK, 13000
+        return OK, self.version
 
     def _cuDeviceGetCount(self):
         return OK, 1
@@ -240,6 +243,8 @@ class Api:
         return (OK,)
 
     def _cuModuleLoadData(self, image):
+        if image[8] == CUDA_13_ABI and self.version < 13000:
+            return failure("INVALID_IMAGE", None)
         return self._hold(image)
 
     def _cuModuleGetFunction(self, module, symbol):
@@ -258,8 +263,28 @@ class Api:
         function.dynamic_bytes = value
         return (OK,)
 
-    def _cuTensorMapEncodeTiled(self, *arguments):
-        return OK, real.CUtensorMap()
+    def _cuGetProcAddress(self, symbol, version, flags):
+        assert (symbol, version) == (b"cuTensorMapEncodeTiled", 12000)
+        self._entry = ENCODE_TILED(self._encode_tiled)
+        return OK, ctypes.cast(self._entry, ctypes.c_void_p).value, None
+
+    def _encode_tiled(self, target, kind, rank, address, shape, strides, box, steps, *choices):
+        """The map holds only its number in `maps`."""
+        width = 1 << [0, 1, 2, None, 3][kind]
+        swizzle_bytes = (0, 32, 64, 128)[choices[1]]
+        if (
+            target % 64
+            or address % 16
+            or any(stride % 16 for stride in strides[: rank - 1])
+            or max(box[:rank]) > 256
+            or box[0] * width % 16
+            or 0 < swizzle_bytes < box[0] * width
+        ):
+            return real.CUresult.CUDA_ERROR_INVALID_VALUE
+        lists = shape[:rank], strides[: rank - 1], box[:rank], steps[:rank]
+        self.maps.append((width, address, *lists, swizzle_bytes))
+        ctypes.memmove(target, len(self.maps).to_bytes(128, "little"), 128)
+        return OK
 
     def _cuLaunchKernel(self, function, *arguments):
         *shape, shared_bytes, _, pointers, extra = arguments
@@ -500,3 +525,11 @@ def open_by_name(name, sms=None):
     card = Card(lambda launched: 1e-4 * math.prod(launched.grid) * slowdown / card.sm_share)
     card.fault = "stencil"
     return open_stand_in(card, nvml=LockingNvml(card), sms=sms)
+
+
+def open_capped_when_whole(name, sms=None):
+    card = Card()
+    card.throttle_bits = lambda time_s: (
+        pynvml.nvmlClocksEventReasonSwPowerCap * (card.sm_share == 1)
+    )
+    return open_stand_in(card, sms=sms)

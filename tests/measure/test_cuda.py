@@ -1,5 +1,6 @@
 """The CUDA back end's logic, against a simulated driver."""
 
+import ctypes
 import ctypes.util
 import dataclasses
 import inspect
@@ -11,8 +12,12 @@ import pynvml
 import pytest
 import stand_in
 from cuda.bindings import driver as real
+from kernels import EXAMPLES
 from stand_in import COLD_PENALTY, Api, Nvml, open_stand_in
 
+import kernelcast
+from kernelcast.bench.suite import Target
+from kernelcast.bench.workspace import Workspace
 from kernelcast.errors import LaunchError
 from kernelcast.launch import Buffer, Launch, Scalar, Struct, TensorMap
 from kernelcast.measure import (
@@ -27,6 +32,7 @@ from kernelcast.measure import (
     open_device,
     staged,
 )
+from kernelcast.toolchain import compile_source
 
 ONE = (1, 1, 1)
 SOURCE = """
@@ -94,11 +100,35 @@ def test_a_tensor_map_is_encoded_innermost_first_with_strides_in_bytes(device, c
     with staged(device, device.compile(SOURCE, "mapped"), Launch(ONE, ONE, (given,))) as call:
         device.run(call)
         (tensor,) = api.memory
-    kind, rank, address, *lists, _, swizzle, _, _ = api.calls["cuTensorMapEncodeTiled"]
-    assert (kind.name, rank, address) == ("CU_TENSOR_MAP_DATA_TYPE_UINT16", 2, tensor)
-    assert [list(map(int, each)) for each in lists] == [[512, 256], [1024], [64, 128], [1, 1]]
-    assert swizzle.name == "CU_TENSOR_MAP_SWIZZLE_128B"
-    assert len(card.launched[-1].parameters[0]) == 128
+    assert api.maps == [(2, tensor, [512, 256], [1024], [64, 128], [1, 1], 128)]
+    assert card.launched[-1].parameters == [(1).to_bytes(128, "little")]
+
+
+def test_every_tensor_map_is_aligned_wherever_the_heap_stands(device, api):
+    memory, ballast = device.allocate(64), []
+    for size in range(64):
+        ballast.append(ctypes.create_string_buffer(129 + size))
+        device.tensor_map(memory, 4, (16,), (1,), (4,), 0)
+    assert len(api.maps) == 64
+    with pytest.raises(DeviceError, match="invalid value' from cuTensorMapEncodeTiled"):
+        device.tensor_map(memory, 4, (16,), (1,), (3,), 0)
+
+
+def test_an_older_driver_gets_code_that_it_can_load(card, api, tmp_path):
+    """CUDA 11 stands for 12, whose wheels cannot be installed beside it."""
+    api.version = 11080
+    launch = (EXAMPLES / "stencil.cu", 1, (8, 8), ["f32[64]", "f32[64]", 8])
+    (file := tmp_path / "one.toml").write_text(
+        f'[[launch]]\nfile = "{launch[0]}"\ngrid = 1\nblock = "8,8"\nargs = {launch[3]}'
+    )
+    with open_stand_in(card, api) as device:
+        for given in (launch, (file,)):
+            result = kernelcast.measure_launch(given[0], device, *given[1:], quick=True)
+            assert result.time_s == pytest.approx(1e-3) and "--cuda 11" in result.notes[-1]
+        suite = Workspace(device, Target(device.info, 1 << 20))
+        assert suite.kernel("latency", "chase_l1").binary.compiler == "NVRTC 11.8"
+        with pytest.raises(DeviceError, match="update the NVIDIA driver"):
+            device.load(compile_source(SOURCE, "sm_86", "empty"))
 
 
 def test_large_shared_memory_is_opted_into(device, card):

@@ -67,16 +67,24 @@ def test_a_launch_longer_than_the_effort_is_still_measured(device, card):
 
 
 def test_throttled_samples_are_left_out(device, card):
-    card.throttle_bits = lambda time_s: pynvml.nvmlClocksEventReasonSwPowerCap * (time_s < 0.14)
+    card.throttle_bits = lambda time_s: pynvml.nvmlClocksEventReasonHwSlowdown * (time_s < 0.14)
     result = measured(device, NO_POWER)
     assert (result.time_s, result.core_mhz) == (pytest.approx(1e-3), 1800)
     assert result.dropped and not result.throttled and "throttled sample" in text_of(result)
 
 
+@pytest.mark.parametrize("from_s", [0, 0.11])
+def test_a_run_at_the_power_cap_is_kept_with_its_clock(device, card, from_s):
+    card.throttle_bits = lambda time_s: pynvml.nvmlClocksEventReasonSwPowerCap * (time_s > from_s)
+    result = measured(device)
+    assert (result.time_s, result.core_mhz) == (pytest.approx(2e-3), 900)
+    assert result.power_capped and not result.disturbed
+    assert "900 MHz at the power cap" in text_of(result) and "Warning" not in text_of(result)
+
+
 @pytest.mark.parametrize(
     ("bit", "reasons"),
     [
-        ("SwPowerCap", ("power_cap",)),
         ("HwThermalSlowdown", ("thermal",)),
         ("SwThermalSlowdown", ("thermal",)),
         ("HwSlowdown", ("hardware",)),

@@ -16,6 +16,7 @@ from kernelcast.measure import QUICK
 from kernelcast.scaling.collecting import Plan, collect_table
 from kernelcast.scaling.sweeps import sm_counts
 from kernelcast.scaling.table import read_scaling_table
+from kernelcast.views.scale_collect import swept_csv
 
 COPY = f"""
 [[launch]]
@@ -60,6 +61,17 @@ def scale(*words):
 def test_the_default_counts_span_8x_in_the_drivers_steps(whole, step):
     first, *others = sm_counts(None, whole, step)
     assert first == whole >= 8 * others[-1] and not any(count % step for count in others)
+
+
+def test_a_run_at_the_power_cap_keeps_its_row_and_gives_its_clock(app, tmp_path):
+    plan = dataclasses.replace(PLAN, open_device=stand_in.open_capped_when_whole)
+    swept = collect_table([app], tmp_path / "runs.jsonl", plan)
+    assert not swept.failures
+    found = [(row.sms, row.core_mhz, row.capped_mhz) for row in swept.rows]
+    assert found == [(82, 1800, 900), (10, 1800, None)]
+    (table := tmp_path / "table.csv").write_text(swept_csv(swept))
+    read = read_scaling_table(table)
+    assert read.axes == ("sms",) and "capped_mhz" not in str(read)
 
 
 def test_a_sweep_survives_a_fault_and_resumes(app, tmp_path):

@@ -6,6 +6,7 @@ from kernelcast.bench.results import Point
 from kernelcast.bench.suite import Case
 from kernelcast.bench.workspace import Workspace
 from kernelcast.measure import QUICK, DeviceError, Effort, idle_power_w, is_busy, measure_call
+from kernelcast.measure.sensor import disturbances
 
 _THOROUGH = Effort(warmup_s=0.04, least_samples=8, least_s=0.04, most_s=0.4, tolerance=0.003)
 _LAUNCH_S, _QUICK_LAUNCH_S = 4e-3, 2e-3
@@ -56,7 +57,10 @@ def measure_point(workspace: Workspace, case: Case, idle_w: float | None) -> Poi
         latency_cycles=cycles / serial if cycles and serial else None,
         power_w=measured.power_w,
         energy_per_operation_j=energy_j,
-        power_throttled=bool(measured.loop_throttle_reasons),
+        power_throttled=bool(disturbances(measured.loop_throttle_reasons)),
+        power_capped=bool(measured.power_capped),
+        loop_core_mhz=measured.loop_core_mhz,
+        loop_rate_per_s=operations / measured.loop_time_s if measured.loop_time_s else None,
     )
 
 

@@ -112,8 +112,13 @@ class Point:
     energy_per_operation_j: float | None = None
     """Above idle power."""
     power_throttled: bool = False
-    """Whether the clock was held down in the power loop, which is longer than the timing."""
+    """Whether the power loop was throttled, other than by the power cap."""
     trace_cycles: tuple[int, ...] = field(default=(), repr=False)
+    power_capped: bool = False
+    """Whether it was timed at the power cap, which held the clock at `core_mhz`."""
+    loop_core_mhz: float | None = None
+    """In the power loop, which is longer than the timing and so meets the cap sooner."""
+    loop_rate_per_s: float | None = None
 
     @property
     def disturbed(self) -> bool:

@@ -131,7 +131,9 @@ class Workspace:
             defines = {"ON_CPU": "1"} if self.target.cpu else {}
             return self.device.compile(text, name, BuildOptions(defines, flags=("-w",)))
         if source not in self._binaries:
-            binaries = list_kernels(KERNELS / f"{source}.cu", self.device.info.arch or "")
+            info = self.device.info
+            options = info.runnable(BuildOptions())
+            binaries = list_kernels(KERNELS / f"{source}.cu", info.arch or "", options)
             self._binaries[source] = {binary.name: binary for binary in binaries}
         return self.device.load(self._binaries[source][name])
 

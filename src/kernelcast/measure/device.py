@@ -9,7 +9,7 @@ from __future__ import annotations
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -65,6 +65,12 @@ class DeviceInfo:
     power_limit_w: float | None = None
     simulated: bool = False
     """True for a stand-in, whose times are not measurements."""
+    cuda: int | None = None
+    """The major version of CUDA that the driver serves."""
+
+    def runnable(self, options: BuildOptions) -> BuildOptions:
+        """`options` with a compiler no newer than the driver, which would refuse its code."""
+        return replace(options, cuda=min(options.cuda, self.cuda or options.cuda))
 
 
 @dataclass(frozen=True, eq=False)

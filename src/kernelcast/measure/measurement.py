@@ -50,11 +50,11 @@ class Measurement:
     mem_mhz: float | None = None
     temperature_c: float | None = None
     throttled: bool | None = None
-    """Whether `time_s` is of launches whose clock was held down."""
+    """Whether `time_s` is of launches whose clock was held down, other than by the power cap."""
     throttle_reasons: tuple[str, ...] = ()
     """All that were seen while timing, also those of `dropped` launches."""
     dropped: int = 0
-    """Launches left out, because they were throttled while the others were not."""
+    """Launches left out, because they ran in another state of the clock than the rest."""
     busy: bool | None = None
     """Whether another process was using the device."""
     power_w: float | None = None
@@ -69,6 +69,8 @@ class Measurement:
     """What was assumed, such as the contents of buffers."""
     simulated: bool = False
     """True from a stand-in device: then nothing here was measured."""
+    power_capped: bool | None = None
+    """Whether `time_s` is of launches at the power cap, which held the clock at `core_mhz`."""
 
     @property
     def disturbed(self) -> bool:

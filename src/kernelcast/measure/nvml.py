@@ -4,10 +4,10 @@ import contextlib
 import importlib
 from typing import Any
 
-from kernelcast.measure.sensor import Sensor, State
+from kernelcast.measure.sensor import POWER_CAP, Sensor, State
 
 _REASON_BITS = {
-    "power_cap": 0x04,
+    POWER_CAP: 0x04,
     "hardware": 0x08,
     "sync": 0x10,
     "thermal": 0x20 | 0x40,

@@ -10,7 +10,7 @@ import numpy as np
 from kernelcast.launch import CacheState
 from kernelcast.measure.device import MOST_QUEUED, Call, Device
 from kernelcast.measure.measurement import Effort, Measurement
-from kernelcast.measure.sensor import State
+from kernelcast.measure.sensor import POWER_CAP, State, disturbances
 
 _ROUNDS_IN_LEAST_TIME = 4
 _FEWEST_SAMPLES = 3
@@ -23,6 +23,10 @@ _MEDIAN_ERROR_FACTOR = 1.253
 class _Round:
     times_s: list[float]
     state: State
+
+    @property
+    def capped(self) -> bool:
+        return POWER_CAP in (self.state.throttle_reasons or ())
 
 
 def time_call(device: Device, call: Call, effort: Effort, cache: CacheState) -> Measurement:
@@ -45,6 +49,7 @@ def time_call(device: Device, call: Call, effort: Effort, cache: CacheState) -> 
         if spent_s >= effort.most_s and len(samples) >= _FEWEST_SAMPLES:
             break
     reasons = [each.state.throttle_reasons for each in kept]
+    unknown = all(seen is None for seen in reasons)
     return Measurement(
         kernel=call.kernel.name,
         device=device.info.name,
@@ -57,10 +62,11 @@ def time_call(device: Device, call: Call, effort: Effort, cache: CacheState) -> 
         core_mhz=known_median(each.state.core_mhz for each in kept),
         mem_mhz=known_median(each.state.mem_mhz for each in kept),
         temperature_c=known_median(each.state.temperature_c for each in kept),
-        throttled=None if all(seen is None for seen in reasons) else any(reasons),
+        throttled=None if unknown else any(map(disturbances, reasons)),
         throttle_reasons=all_reasons(each.state for each in rounds),
         dropped=sum(len(each.times_s) for each in rounds) - len(samples),
         simulated=device.info.simulated,
+        power_capped=None if unknown else kept[0].capped,
     )
 
 
@@ -90,11 +96,14 @@ def _warm_up(device: Device, call: Call, effort: Effort) -> float:
 
 
 def _alike(rounds: Sequence[_Round], least_samples: int) -> Sequence[_Round]:
-    """The rounds at full clock or, if those are too few, the throttled ones. Never a mix."""
-    free = [each for each in rounds if not each.state.throttle_reasons]
-    held = [each for each in rounds if each.state.throttle_reasons]
-    enough = sum(len(each.times_s) for each in free) >= least_samples
-    return free if enough or len(free) > len(held) else held
+    """The undisturbed rounds or, if those are too few, the throttled ones. Of these, the ones at
+    the power cap or the ones below it, whichever are more. Never a mix."""
+    calm = [each for each in rounds if not disturbances(each.state.throttle_reasons)]
+    held = [each for each in rounds if disturbances(each.state.throttle_reasons)]
+    enough = sum(len(each.times_s) for each in calm) >= least_samples
+    chosen = calm if enough or len(calm) > len(held) else held
+    capped = 2 * sum(each.capped for each in chosen) >= len(chosen)
+    return [each for each in chosen if each.capped == capped]
 
 
 def _spread(samples: Sequence[float]) -> float:

@@ -1,6 +1,17 @@
 """What a device reports about itself while it works."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+
+POWER_CAP = "power_cap"
+
+
+def disturbances(reasons: Iterable[str] | None) -> tuple[str, ...]:
+    """Those reasons for a low clock that are not of the kernel's making.
+
+    Running at the power cap is a card's normal answer to a heavy load.
+    """
+    return tuple(reason for reason in reasons or () if reason != POWER_CAP)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kernelcast.errors import LaunchError
 from kernelcast.launch_files import LibraryEntry
-from kernelcast.measure import Device, Effort, LoadedKernel, Measurement, measure_kernel
+from kernelcast.measure import Device, DeviceInfo, Effort, LoadedKernel, Measurement, measure_kernel
 from kernelcast.pipeline.file_launches import FileLaunches, Overrides
 from kernelcast.pipeline.triton_launches import config_text
 from kernelcast.toolchain import BuildOptions
@@ -33,8 +33,11 @@ def measure_launch_file(
     device: Device, path: Path, overrides: Overrides, effort: Effort
 ) -> Measurement:
     """A file that runs more than one launch gives a `SequenceMeasurement`."""
-    file = FileLaunches(path, overrides, device.info.sms)
-    launches, notes = [], list(file.notes)
+    info = device.info
+    file = FileLaunches(
+        path, replace(overrides, options=info.runnable(overrides.options)), info.sms
+    )
+    launches, notes = [], [*file.notes, *older_compiler_notes(info, overrides.options)]
     for index, count in Counter(file.order).items():
         if isinstance(entry := file.content.launches[index], LibraryEntry):
             notes.append(f"the library call {entry.library} was left out")
@@ -44,6 +47,11 @@ def measure_launch_file(
         only = launches[0].measurement
         return replace(only, notes=(*notes, *only.notes))
     return _total(path.name, launches, notes)
+
+
+def older_compiler_notes(info: DeviceInfo, asked: BuildOptions) -> list[str]:
+    note = f"CUDA source is compiled as with --cuda {info.cuda}, the newest that the driver runs"
+    return [note] * (info.runnable(asked) != asked)
 
 
 def compile_opencl(
@@ -97,6 +105,7 @@ def _total(name: str, launches: list[MeasuredLaunch], notes: list[str]) -> Seque
         stable=all(r.stable for r in results),
         throttled=any_of([r.throttled for r in results]),
         throttle_reasons=tuple(dict.fromkeys(why for r in results for why in r.throttle_reasons)),
+        power_capped=any_of([r.power_capped for r in results]),
         dropped=sum(r.dropped for r in results),
         busy=any_of([r.busy for r in results]),
         power_w=energy_j / loop_s if energy_j is not None and loop_s else None,

@@ -22,7 +22,11 @@ from kernelcast.measure import (
 )
 from kernelcast.pipeline import argument_notation, notation
 from kernelcast.pipeline.file_launches import Overrides, refuse_launch_options, required_grid
-from kernelcast.pipeline.file_measuring import compile_opencl, measure_launch_file
+from kernelcast.pipeline.file_measuring import (
+    compile_opencl,
+    measure_launch_file,
+    older_compiler_notes,
+)
 from kernelcast.pipeline.notation import GivenArgument, Settings, Shape
 from kernelcast.pipeline.numba_arrays import with_numba_arrays
 from kernelcast.pipeline.triton_launches import (
@@ -176,7 +180,12 @@ def _open_and_measure_file(
 
 
 def _measure(device: Device, request: Request, effort: Effort) -> Measurement:
+    asked, request = (
+        request.options,
+        replace(request, options=device.info.runnable(request.options)),
+    )
     launch, kernel = request.launch(device.info.sms, device.info.arch), request.load(device)
     if kernel.binary:
         launch = with_numba_arrays(kernel.binary, launch)
-    return measure_kernel(device, kernel, launch, effort)
+    result = measure_kernel(device, kernel, launch, effort)
+    return replace(result, notes=(*result.notes, *older_compiler_notes(device.info, asked)))

@@ -1,4 +1,4 @@
-"""Measures launches over SM counts and, when asked to, clocks. CUDA has never run on a card."""
+"""Measures launches over SM counts and, when asked to, clocks."""
 
 import contextlib
 import itertools
@@ -19,16 +19,19 @@ from kernelcast.measure import (
     DeviceError,
     DeviceInfo,
     Effort,
+    Measurement,
     isolated,
     measure_kernel,
     open_device,
 )
 from kernelcast.measure.clocks import Clocks, controlled_clocks, import_nvml
+from kernelcast.measure.sensor import POWER_CAP, disturbances
 from kernelcast.pipeline.file_launches import Overrides
 from kernelcast.pipeline.notation import Settings
 from kernelcast.scaling.journal import Cell, Entry, add_entry, read_journal
 from kernelcast.scaling.subjects import Subject, applications, read_subjects
 from kernelcast.scaling.sweeps import Swept, SweptRow, positive, sm_counts
+from kernelcast.toolchain import BuildOptions
 
 _CLOCK_DRIFT = 0.03
 _UNTRACED = (
@@ -85,8 +88,9 @@ def collect_table(
 
     Each measurement is saved there at once. `progress` gets the sweep after each setting.
     """
-    named, overrides = applications(files), Overrides(variables=dict(variables or {}))
+    named = applications(files)
     info = isolated(_describe, plan, None)
+    overrides = Overrides(info.runnable(BuildOptions()), dict(variables or {}))
     subjects, failures = read_subjects(named, info.sms, info.arch, overrides)
     return collect_subjects(subjects, info, journal, plan, progress, failures)
 
@@ -186,11 +190,17 @@ class _Sweep:
 
     def result(self) -> Swept:
         entries, notes = self._entries(), list(self._notes)
-        core = _column([(e.locked_core_mhz, e.core_mhz) for e in entries], "core", notes)
+        # The cap is the card's answer to a setting, and no setting of its own.
+        seen = [(e.locked_core_mhz, None if e.capped_mhz else e.core_mhz) for e in entries]
+        if all(e.capped_mhz and not e.locked_core_mhz for e in entries):
+            seen = [(None, e.core_mhz) for e in entries]
+        core = _column(seen, "core", notes)
+        if capped := sum(bool(e.capped_mhz) for e in entries):
+            notes.append(f"{capped} run(s) met the power cap; capped_mhz gives their clock")
         memory = _column([(e.locked_mem_mhz, e.mem_mhz) for e in entries], "memory", notes)
         rows = (
-            SweptRow(e.kernel, e.sms, core_mhz, mem_mhz, e.time_s, e.power_w, e.counters)
-            for e, core_mhz, mem_mhz in zip(entries, core, memory, strict=True)
+            SweptRow(e.kernel, e.sms, *clocks, e.time_s, e.power_w, e.counters, e.capped_mhz)
+            for e, clocks in zip(entries, zip(core, memory, strict=True), strict=True)
         )
         return Swept(
             device=self._info.name,
@@ -273,6 +283,12 @@ def _column(
     return [(seen or locked) if locked else usual for locked, seen in clocks]
 
 
+def _capped_mhz(found: Measurement) -> float | None:
+    timed = found.core_mhz if found.power_capped else None
+    looped = found.loop_core_mhz if POWER_CAP in found.loop_throttle_reasons else None
+    return min(filter(None, (timed, looped)), default=None)
+
+
 def _describe(plan: Plan, sms: int | None) -> DeviceInfo:
     with plan.open_device(plan.device, sms) as device:
         return device.info
@@ -310,7 +326,7 @@ def _measure_tasks(
             if found.disturbed:
                 cause = "busy" if found.busy else f"throttled ({', '.join(found.throttle_reasons)})"
                 raise _DisturbedError(f"the device was {cause}; run again to retry")
-            if found.loop_throttle_reasons:  # the power is then that of a lower clock
+            if disturbances(found.loop_throttle_reasons):  # the power is then that of a lower clock
                 found = replace(found, power_w=None)
             entry = Entry(
                 subject.name,
@@ -322,6 +338,7 @@ def _measure_tasks(
                 power_w=found.power_w,
                 quick=not plan.effort.power_s,
                 counters=task.counters,
+                capped_mhz=_capped_mhz(found),
             )
             add_entry(journal, info, entry)
             if time.time() > deadline:

@@ -31,6 +31,8 @@ class Entry:
     power_w: float | None
     quick: bool
     counters: Mapping[str, float | None]
+    capped_mhz: float | None = None
+    """The lowest clock that the power cap held it to, if it did."""
 
     @property
     def cell(self) -> Cell:

@@ -16,6 +16,7 @@ class SweptRow:
     time_s: float
     power_w: float | None
     counters: Mapping[str, float | None]
+    capped_mhz: float | None = None
 
 
 @dataclass(frozen=True)

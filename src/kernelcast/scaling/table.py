@@ -16,7 +16,8 @@ from kernelcast.tables import Row, Table, column_key, read_table
 AXIS_NAMES = {**{axis: axis for axis in AXES}, "compute_units": "sms"}
 """The axis that each column name stands for."""
 SECONDS = {"time_ms": 1e-3, "time_s": 1.0, "time_us": 1e-6}
-_NOT_COUNTERS = {"kernel", "source", "power_w", "energy_j", "energy_mj", *AXIS_NAMES, *SECONDS}
+_RESULTS = ("power_w", "energy_j", "energy_mj", "capped_mhz", *SECONDS)
+_NOT_COUNTERS = {"kernel", "source", *AXIS_NAMES, *_RESULTS}
 _ROW_NUMBERS = re.compile(r"|index|unnamed_\d+")
 _UNKNOWN = {"", "na", "n_a", "nan", "nat", "null", "none"}
 _SUMMARIES = {"total", "totals", "grand_total", "average"}

@@ -14,7 +14,10 @@ from kernelcast.views.hierarchy import hierarchy_document, levels_table
 from kernelcast.views.layout import counted, duration, figures, paragraph, size, table
 
 _MOST_CAUSES = 3
-_OF_A_PEAK = ("rate_per_s", "noise", "power_w", "energy_per_operation_j", "power_throttled")
+_OF_A_PEAK = (
+    *("rate_per_s", "noise", "core_mhz", "power_capped"),
+    *("power_w", "energy_per_operation_j", "power_throttled"),
+)
 
 
 def calibration_document(calibration: Calibration, written: Sequence[Path]) -> Document:

@@ -3,6 +3,7 @@
 from dataclasses import asdict
 
 from kernelcast.measure import Measurement
+from kernelcast.measure.sensor import disturbances
 from kernelcast.pipeline.file_measuring import SequenceMeasurement
 from kernelcast.views.documents import Document
 from kernelcast.views.layout import counted, duration, energy, figures, paragraph, percent, table
@@ -47,7 +48,7 @@ def measurement_text(result: Measurement) -> list[str]:
 def _clock(result: Measurement) -> str:
     if result.core_mhz is None:
         return "not reported by the device"
-    parts = [f"{result.core_mhz:,.0f} MHz"]
+    parts = [f"{result.core_mhz:,.0f} MHz" + " at the power cap" * bool(result.power_capped)]
     if result.mem_mhz is not None:
         parts.append(f"memory {result.mem_mhz:,.0f} MHz")
     if result.temperature_c is not None:
@@ -62,17 +63,17 @@ def _power(result: Measurement) -> str:
     if result.loop_core_mhz is not None:
         text += f", at {result.loop_core_mhz:,.0f} MHz"
     if result.loop_throttle_reasons:
-        text += f" (throttled: {_reasons(result.loop_throttle_reasons)})"
+        text += f" (held down by: {_reasons(result.loop_throttle_reasons)})"
     return text
 
 
 def _warnings(result: Measurement) -> list[str]:
-    warnings, reasons = [], _reasons(result.throttle_reasons)
+    warnings, reasons = [], _reasons(disturbances(result.throttle_reasons))
     if result.busy:
         warnings.append("another process was using the device. Measure again when it is idle.")
     if result.throttled:
         warnings.append(f"the clock was throttled ({reasons}), so this is not its full speed.")
-    elif result.dropped:
+    elif result.dropped and reasons:
         warnings.append(f"left out {counted(result.dropped, 'throttled sample')} ({reasons}).")
     if not result.stable:
         warnings.append("the median had not settled when the time for measuring ran out.")

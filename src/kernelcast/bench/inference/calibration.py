@@ -91,6 +91,8 @@ def calibrate(results: Results | str | Path) -> Calibration:
         gpu, figures = _with_figures(gpu, timing, readings), figures + timing
     gpu, energies = with_power(gpu, readings, _device(header))
     figures += energies
+    if not any(figure.key != "core_mhz" for figure in figures):
+        raise KernelcastError(f"nothing was measured: {_missing(results, 'dram_bytes_per_s')}")
     idle = next((point.power_w for point in readings.points("idle")), None)
     return Calibration(
         gpu=gpu,

@@ -53,13 +53,17 @@ def _reading(point: Point, gpu: Gpu, readings: Readings) -> Reading | None:
     """None where the clock of the power loop or the kernel's events are not known."""
     if point.power_throttled or not point.power_w or point.power_w < 0:
         return None
-    card = adjusted(gpu, point.core_mhz if point.core_mhz and point.core_mhz >= 50 else None)
+    mhz, rate_per_s = (
+        point.loop_core_mhz or point.core_mhz,
+        point.loop_rate_per_s or point.rate_per_s,
+    )
+    card = adjusted(gpu, mhz if mhz and mhz >= 50 else None)
     if point.benchmark == "idle":
         return Reading(Activity(1.0, {}, busy_share=0), card, point.power_w)
     events = _events_per_operation(point, readings.results.header.warp_size)
-    if not events or not point.rate_per_s or point.rate_per_s < 0:
+    if not events or not rate_per_s or rate_per_s < 0:
         return None
-    return Reading(Activity(1 / point.rate_per_s, events), card, point.power_w)
+    return Reading(Activity(1 / rate_per_s, events), card, point.power_w)
 
 
 def _events_per_operation(point: Point, warp: int) -> dict[str, float] | None:

@@ -88,7 +88,7 @@ KERNEL(atomic_latency_shared) {
 // cycle through the first 256 << k bytes. The other words are noise.
 struct Table {
     u32 words[16384];
-    constexpr Table() : words() {
+    __device__ constexpr Table() : words() {
         for (u32 i = 0; i < 16384; ++i)
             words[i] = i % 16 <= 8 ? (4 * i + 64) % (256u << i % 16) : i * i * 2654435761u;
     }

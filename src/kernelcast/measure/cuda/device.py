@@ -25,7 +25,7 @@ from kernelcast.measure.errors import (
     NoDeviceError,
 )
 from kernelcast.measure.nvml import open_nvml
-from kernelcast.toolchain import DEFAULT_CUDA, BuildOptions, KernelBinary, compile_source
+from kernelcast.toolchain import BuildOptions, KernelBinary, compile_source
 
 _NO_OPTIONS = BuildOptions()
 _HELPERS = Path(__file__).with_name("helpers.cu")
@@ -83,6 +83,7 @@ class CudaDevice(Device):
     def compile(
         self, source: str, kernel: str | None = None, options: BuildOptions = _NO_OPTIONS
     ) -> LoadedKernel:
+        options = self.info.runnable(options)
         return self.load(compile_source(source, self.info.arch or "", kernel, options))
 
     def load(self, binary: KernelBinary) -> LoadedKernel:
@@ -178,8 +179,7 @@ class CudaDevice(Device):
         return True
 
     def _helper(self, name: str) -> LoadedKernel:
-        cuda = min(DEFAULT_CUDA, self._driver("cuDriverGetVersion") // 1000)
-        return self.compile(_HELPERS.read_text(), name, BuildOptions(cuda=cuda))
+        return self.compile(_HELPERS.read_text(), name)
 
     def _evict(self) -> Launcher:
         if self._eviction is None:

@@ -61,7 +61,7 @@ class Driver:
                 "no NVIDIA driver was found (libcuda); install one, measure on --device opencl:0, "
                 "or use 'kernelcast predict', which needs no GPU"
             ) from error
-        self._check("cuInit", status)
+        self.check("cuInit", status)
 
     def __call__(self, function: str, *arguments: object) -> Any:
         """Its one result, a tuple of several, or None."""
@@ -72,7 +72,7 @@ class Driver:
                 f"the NVIDIA driver lacks {function}; update it, or install the cuda-bindings "
                 "of its CUDA version"
             ) from error
-        self._check(function, status)
+        self.check(function, status)
         return results[0] if len(results) == 1 else tuple(results) or None
 
     def is_done(self, query: str, handle: object) -> bool:
@@ -80,7 +80,7 @@ class Driver:
         (status,) = getattr(self.api, query)(handle)
         if status == self.api.CUresult.CUDA_ERROR_NOT_READY:
             return False
-        self._check(query, status)
+        self.check(query, status)
         return True
 
     def release(self, function: str, *arguments: object) -> None:
@@ -88,7 +88,7 @@ class Driver:
         with contextlib.suppress(KernelcastError):
             self(function, *arguments)
 
-    def _check(self, function: str, status: Any) -> None:
+    def check(self, function: str, status: Any) -> None:
         if status == self.api.CUresult.CUDA_SUCCESS:
             return
         name = status.name.removeprefix("CUDA_ERROR_")

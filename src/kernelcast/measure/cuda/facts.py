@@ -54,4 +54,5 @@ def describe(driver: Driver, card: Any, index: int, sensor: Sensor) -> DeviceInf
         mem_mhz=attribute("MEMORY_CLOCK_RATE") / 1000 or None,
         bus_bits=attribute("GLOBAL_MEMORY_BUS_WIDTH") or None,
         power_limit_w=sensor.power_limit_w(),
+        cuda=major,
     )
