@@ -10,7 +10,7 @@ NEEDS := $(firstword $(shell sed '/^\[tool\./,$$d' pyproject.toml | cat - constr
 CORE := .venv/.installed-core-$(NEEDS)
 DEV := .venv/.installed-dev-$(NEEDS)
 
-.PHONY: help demo setup test lint format docs accuracy benchmark corpus gpu-check gpu-wheels
+.PHONY: help demo setup test lint format docs accuracy benchmark corpus gpu-check gpu-wheels replica
 
 help:
 	@echo "make demo       forecast an example"
@@ -62,16 +62,11 @@ benchmark: $(DEV)
 corpus: $(DEV)
 	$(BIN)/python benchmarks/corpus.py $(ARGS)
 
-# gpu-check installs nothing from the network. It uses .venv if there is one, and otherwise
-# $(PYTHON) with the wheels that gpu-wheels downloaded.
 WHEELS := build/wheels
-SITE := build/site
 GPU_PYTHON ?= $(or $(wildcard $(BIN)/python),$(PYTHON))
-OFFLINE := $(and $(filter-out $(BIN)/python,$(GPU_PYTHON)),$(wildcard $(WHEELS)/*.whl))
 
-gpu-check: $(if $(OFFLINE),$(SITE))
-	PYTHONPATH=$(CURDIR)/src:$(CURDIR)/benchmarks$(if $(OFFLINE),:$(CURDIR)/$(SITE)) \
-	    $(GPU_PYTHON) -m gpu_check $(PART) $(if $(ARCHIVE),--archive '$(ARCHIVE)') $(ARGS)
+gpu-check:
+	$(GPU_PYTHON) benchmarks/gpu_check $(PART) $(if $(ARCHIVE),--archive '$(ARCHIVE)') $(ARGS)
 
 # The headers are those of CUDA 13.0, to match the toolkit. All else is pinned by constraints.txt.
 gpu-wheels: | $(BIN)/pip
@@ -79,7 +74,7 @@ gpu-wheels: | $(BIN)/pip
 	$(DOWNLOAD) --constraint constraints.txt pyelftools tomli-w typer annotated-doc pydantic \
 	    pydantic-core annotated-types typing-inspection typing-extensions \
 	    threadpoolctl loopy islpy pymbolic pytools codepy constantdict colorama mako \
-	    markupsafe platformdirs siphash24
+	    markupsafe platformdirs siphash24 nvidia-cuda-nvdisasm nvidia-cuda-cuobjdump
 	$(BIN)/python -m pip wheel --quiet --no-deps --constraint constraints.txt -w $(WHEELS) cgen genpy
 	$(DOWNLOAD) 'nvidia-cuda-crt==13.0.*' 'nvidia-cuda-cccl==13.0.*'
 
@@ -88,9 +83,17 @@ DOWNLOAD := $(BIN)/python -m pip download --quiet --no-deps --only-binary=:all: 
     --platform manylinux_2_28_x86_64 --platform manylinux_2_17_x86_64 \
     --platform manylinux2014_x86_64
 
-$(SITE): $(OFFLINE)
-	rm -rf $@
-	$(GPU_PYTHON) -m pip install --quiet --no-index --no-deps --target $@ $^
+# A copy of the software of the machine that gpu-check is prepared for, and the newest Triton.
+PYTHON_3_12 ?= python3.12
+REPLICA := build/replica
+UV := $(BIN)/uv --quiet
+
+replica: $(DEV) gpu-wheels
+	$(UV) venv --clear --python $(PYTHON_3_12) $(REPLICA)/python
+	$(UV) pip install --python $(REPLICA)/python -r tests/replica/requirements.txt
+	$(UV) pip install --python $(REPLICA)/python --target $(REPLICA)/toolkit -r tests/replica/toolkit.txt
+	$(UV) pip install --python $(BIN)/python --target build/triton-3.6 --no-deps 'triton==3.6.*'
+	$(UV) pip install --python $(BIN)/python --target build/triton-3.9 --no-deps 'triton==3.9.*'
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from gpu_check.archive import Archive
-from gpu_check.parts import SUITES
+from gpu_check.archive import SUITES, Archive
 from kernelcast.bench.results import read_results
 from kernelcast.views.layout import paragraph, percent
 

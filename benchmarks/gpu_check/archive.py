@@ -12,19 +12,22 @@ from typing import Literal, TypeVar
 
 from gpu_check.arguments import Mapped, Pointing, elaborated
 from gpu_check.catalogue import ROOT, Case, Split
+from gpu_check.profiler import Seen
 from gpu_check.records import from_json, to_json
 from kernelcast.errors import KernelcastError
-from kernelcast.launch import Buffer, CacheState, Dim3, Launch
+from kernelcast.launch import Argument, Buffer, CacheState, Dim3, Launch
 from kernelcast.measure import DeviceInfo, Measurement
+from kernelcast.measure.sensor import disturbances
 from kernelcast.pipeline import argument_notation
 from kernelcast.storage import write_whole
 from kernelcast.toolchain import KernelBinary
 
 FORMAT_VERSION = 1
-_MANIFEST, _LAUNCHES, _CASE_STUDY = "manifest.json", "launches.jsonl", "case-study.jsonl"
+SUITES = ("suite", "suite-again")
+_MANIFEST = "manifest.json"
 _T = TypeVar("_T")
 
-Status = Literal["done", "failed", "unfinished"]
+Status = Literal["done", "failed", "unfinished", "skipped"]
 
 
 @dataclass(frozen=True)
@@ -35,8 +38,12 @@ class PartRun:
     ended: str
     """ISO 8601, in UTC."""
     seconds: float
+    """Of all its runs."""
     device_uuid: str | None
     driver: str
+    error: str | None = None
+    """What ended or prevented the part as a whole."""
+    software: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -54,7 +61,7 @@ class _Version:
 
 @dataclass(frozen=True)
 class StoredLaunch:
-    """A launch with no expression left. A buffer is written as `f32[64,64]`."""
+    """A launch whose arguments are numbers, or are written as on the command line."""
 
     grid: Dim3
     block: Dim3
@@ -63,23 +70,24 @@ class StoredLaunch:
     cache: CacheState
     tensor_maps: tuple[Mapped, ...] = ()
     indices: tuple[Pointing, ...] = ()
+    variables: Mapping[str, int] = field(default_factory=dict)
+    """Those that the arguments may name."""
 
     @classmethod
     def of(cls, case: Case, sms: int, arch: str | None = None) -> "StoredLaunch":
-        launch = case.request.launch(sms, arch)
-        arguments: list[int | float | str] = []
-        for each in launch.arguments:
-            if isinstance(each, Buffer):
-                arguments.append(f"{each.dtype}[{','.join(map(str, each.shape))}]")
-            elif isinstance(each, int | float):
-                arguments.append(each)
-            else:
-                raise KernelcastError(f"an archive cannot hold a {type(each).__name__} argument")
-        rest = (tuple(arguments), launch.shared_bytes, launch.cache, case.tensor_maps, case.indices)
-        return cls(launch.grid, launch.block, *rest)
+        request = case.request
+        if request.file.suffix == ".py":  # Triton's compiler settles the arguments
+            launch, variables = request.launch(sms, arch), {}
+            arguments = tuple(map(_written, launch.arguments))
+        else:
+            launch, arguments = replace(request, args=()).launch(sms), tuple(map(str, request.args))
+            numbers = {k: int(v) for k, v in request.options.defines.items() if v.isdigit()}
+            variables = {"sms": sms, **numbers, **request.variables}
+        rest = (launch.shared_bytes, launch.cache, case.tensor_maps, case.indices, variables)
+        return cls(launch.grid, launch.block, arguments, *rest)
 
     def launch(self) -> Launch:
-        arguments = argument_notation.arguments(self.arguments, {})
+        arguments = argument_notation.arguments(self.arguments, self.variables)
         plain = Launch(self.grid, self.block, arguments, self.shared_bytes, self.cache)
         return elaborated(plain, self.tensor_maps, self.indices)
 
@@ -95,6 +103,62 @@ class Row:
     launch: StoredLaunch | None = None
     measurement: Measurement | None = None
     error: str | None = None
+    group: str = "examples"
+
+    @property
+    def spoilt(self) -> bool:
+        return self.measurement is None or self.measurement.disturbed
+
+
+@dataclass(frozen=True)
+class Duration:
+    """The median that a profiler gave a case's launches."""
+
+    case: str
+    time_s: float | None = None
+    core_mhz: float | None = None
+    error: str | None = None
+
+    @property
+    def spoilt(self) -> bool:
+        return bool(self.error)
+
+
+@dataclass(frozen=True)
+class LibraryKernel:
+    kernel: Seen
+    launches: float
+
+
+@dataclass(frozen=True)
+class CallRow:
+    """An operator or a model's step, called again and again on the same tensors."""
+
+    case: str
+    group: str
+    subject: str
+    split: Split
+    settings: Mapping[str, bool | int | str]
+    time_s: float | None = None
+    """For each call, with any time for which the card waited for the host."""
+    kernel_s: float | None = None
+    """The sum of the durations of one call's kernels, copies and fills."""
+    launches: int | None = None
+    kernels: tuple[LibraryKernel, ...] = ()
+    peak_memory_bytes: int | None = None
+    """Of PyTorch's tensors and workspaces."""
+    core_mhz: float | None = None
+    throttle_reasons: tuple[str, ...] = ()
+    busy: bool | None = None
+    power_w: float | None = None
+    loop_time_s: float | None = None
+    loop_core_mhz: float | None = None
+    loop_throttle_reasons: tuple[str, ...] = ()
+    error: str | None = None
+
+    @property
+    def spoilt(self) -> bool:
+        return bool(self.error or self.busy or disturbances(self.throttle_reasons))
 
 
 @dataclass(frozen=True)
@@ -120,11 +184,26 @@ class Comparison:
     busy: bool | None = None
     error: str | None = None
 
+    @property
+    def spoilt(self) -> bool:
+        return bool(self.error or self.skipped or self.busy)
+
+
+_TABLES: dict[str, tuple[str, type, str]] = {
+    "launches.jsonl": ("rows", Row, "case"),
+    "durations.jsonl": ("durations", Duration, "case"),
+    "calls.jsonl": ("calls", CallRow, "case"),
+    "case-study.jsonl": ("comparisons", Comparison, "shape"),
+}
+"""For each file, the archive's attribute, the kind of its lines, and the field that names them."""
+
 
 class Archive:
     def __init__(self, path: Path, manifest: Manifest) -> None:
         self.path, self.manifest = path, manifest
         self.rows: dict[str, Row] = {}
+        self.durations: dict[str, Duration] = {}
+        self.calls: dict[str, CallRow] = {}
         self.comparisons: dict[str, Comparison] = {}
         self.files: dict[str, str] = {}
 
@@ -142,29 +221,29 @@ class Archive:
                 f"{path} has format version {version}, and this checkout reads {FORMAT_VERSION}"
             )
         archive = cls(path, _parsed(path, Manifest, manifest))
-        rows = (_parsed(path, Row, line) for line in files.pop(_LAUNCHES, "").splitlines())
-        archive.rows, archive.files = {row.case: row for row in rows}, files
-        for line in files.pop(_CASE_STUDY, "").splitlines():
-            comparison = _parsed(path, Comparison, line)
-            archive.comparisons[comparison.shape] = comparison
+        for file, (attribute, kind, key) in _TABLES.items():
+            rows = (_parsed(path, kind, line) for line in files.pop(file, "").splitlines())
+            setattr(archive, attribute, {getattr(row, key): row for row in rows})
+        archive.files = files
         return archive
 
     def save(self) -> None:
-        files = self.files | {
-            _MANIFEST: to_json(self.manifest) + "\n",
-            _LAUNCHES: "".join(to_json(row) + "\n" for row in self.rows.values()),
-            _CASE_STUDY: "".join(to_json(each) + "\n" for each in self.comparisons.values()),
-        }
+        files = self.files | {_MANIFEST: to_json(self.manifest) + "\n"}
+        for file, (attribute, _, _) in _TABLES.items():
+            files[file] = "".join(to_json(row) + "\n" for row in getattr(self, attribute).values())
         content = io.BytesIO()
         with zipfile.ZipFile(content, "w") as packed:
             for name, text in sorted(files.items()):
-                packed.writestr(zipfile.ZipInfo(name), text, zipfile.ZIP_DEFLATED)
+                portable = text if name.startswith("kernels/") else _without_folders(text)
+                packed.writestr(zipfile.ZipInfo(name), portable, zipfile.ZIP_DEFLATED)
         write_whole(self.path, content.getvalue())
 
     def add_kernel(self, binary: KernelBinary) -> str:
         """Keep the listing and the loader's facts, without the cubin. Returns their key."""
         listing = re.sub(r'(?<=")/[^"\n]*(?=", line)', _portable, binary.listing)
         facts = to_json(replace(binary, cubin=b"", listing=""))
+        root = bytes(ROOT)  # an assertion's message holds the path of its file
+        facts = facts.replace(root.hex(), (b"." * len(root)).hex())
         digest = hashlib.sha256((facts + listing).encode()).hexdigest()[:8]
         key = f"{re.sub(r'[^A-Za-z0-9_]+', '_', binary.name)}-{digest}"
         self.files |= {f"kernels/{key}.sass": listing, f"kernels/{key}.json": facts + "\n"}
@@ -178,9 +257,22 @@ class Archive:
 def _portable(found: re.Match[str]) -> str:
     """A source's path, without the folders of the machine that compiled it."""
     path = Path(found[0])
-    if path.is_relative_to(ROOT / "examples"):
+    if any(path.is_relative_to(ROOT / each) for each in ("examples", "tests", "benchmarks")):
         return path.relative_to(ROOT).as_posix()
     return f"/cuda/include/{path.name}"
+
+
+def _without_folders(text: str) -> str:
+    """Messages and logs, without the folders of the machine that wrote them."""
+    return re.sub(r"(?<![\w.])/[\w./-]*/site-packages/", "", text.replace(f"{ROOT}/", ""))
+
+
+def _written(argument: Argument) -> int | float | str:
+    if isinstance(argument, Buffer):
+        return f"{argument.dtype}[{','.join(map(str, argument.shape))}]"
+    if isinstance(argument, int | float):
+        return argument
+    raise KernelcastError(f"an archive cannot hold a {type(argument).__name__} argument")
 
 
 def _parsed(path: Path, kind: type[_T], text: str) -> _T:

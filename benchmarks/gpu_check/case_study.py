@@ -1,4 +1,4 @@
-"""Times the steps of examples/case_study beside cuBLAS and cuDNN. This has never run on a GPU."""
+"""Times the steps of examples/case_study beside cuBLAS and cuDNN."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -15,12 +15,14 @@ from kernelcast.errors import KernelcastError
 from kernelcast.launch import Buffer, Launch
 from kernelcast.measure import Call, Device, is_busy, isolated
 from kernelcast.pipeline.file_launches import FileLaunches, Overrides
-from kernelcast.toolchain import KernelBinary
+from kernelcast.toolchain import BuildOptions, KernelBinary
 from kernelcast.views.layout import table
 
 FOLDER = ROOT / "examples" / "case_study"
 TOLERANCE = 1e-4
 """Of the largest value. FP32 sums in another order stay within it, and TF32 does not."""
+
+_NO_OPTIONS = BuildOptions()
 
 Floats = NDArray[np.float32]
 
@@ -40,9 +42,11 @@ class Shape:
     def steps(self) -> list[Path]:
         return sorted(FOLDER.glob(f"{self.problem}_*.toml"))
 
-    def launch(self, step: Path, arch: str, sms: int) -> tuple[KernelBinary, Launch]:
+    def launch(
+        self, step: Path, arch: str, sms: int, options: BuildOptions = _NO_OPTIONS
+    ) -> tuple[KernelBinary, Launch]:
         """The arguments are the output, the two inputs, and then whole numbers."""
-        file = FileLaunches(step, Overrides(variables=self.variables), sms)
+        file = FileLaunches(step, Overrides(options, self.variables), sms)
         (variant,) = file.variants(0, arch)
         return variant.binary, variant.launch
 
@@ -79,11 +83,11 @@ def compare(
         found, expected = replace(found, library=run.name, library_s=run.time_s), run.result
     except NoLibraryError as reason:
         found = replace(found, skipped=str(reason))
-    except KernelcastError as error:
+    except (KernelcastError, RuntimeError) as error:  # the second is any unexpected one
         found = replace(found, error=str(error))
     try:
         steps, busy = isolated(_steps, shape, device, open_device, expected)
-    except KernelcastError as error:
+    except (KernelcastError, RuntimeError) as error:
         return replace(found, error=str(error))
     if wrong := [each.step for each in steps if each.agrees is False]:
         found = replace(found, error=f"the library's result differs from {', '.join(wrong)}")
@@ -116,10 +120,12 @@ def _steps(
 ) -> tuple[tuple[StepTime, ...], bool | None]:
     times = []
     with open_device(name) as device:
-        busy = is_busy(device)
+        info, busy = device.info, is_busy(device)
         inputs = [device.put(each) for each in shape.inputs()]
         for step in shape.steps():
-            binary, launch = shape.launch(step, device.info.arch or "", device.info.sms)
+            binary, launch = shape.launch(
+                step, info.arch or "", info.sms, info.runnable(_NO_OPTIONS)
+            )
             output, _, _, *sizes = launch.arguments
             assert isinstance(output, Buffer)
             memory = device.put(np.full(output.shape, np.nan, np.float32))

@@ -1,4 +1,4 @@
-"""cuBLAS and cuDNN in plain FP32, through PyTorch. This has never run on a GPU."""
+"""cuBLAS and cuDNN in plain FP32, through PyTorch."""
 
 import functools
 import importlib
@@ -45,15 +45,19 @@ def import_torch() -> Any:
         raise NoLibraryError(f"PyTorch cannot be imported ({error}); install torch") from error
 
 
+def require_card(load_torch: Callable[[], Any]) -> None:
+    if not (torch := load_torch()).cuda.is_available():
+        raise NoLibraryError(f"PyTorch {torch.__version__} sees no card; install a CUDA build")
+
+
 def run_library(
     torch: Any, device: str, problem: str, inputs: Sequence[NDArray[np.float32]]
 ) -> LibraryRun:
     """`problem` is `sgemm`, of A and B, or `conv`, of the images and the filters."""
-    if not torch.cuda.is_available():
-        raise NoLibraryError(f"PyTorch {torch.__version__} sees no card; install a CUDA build")
+    require_card(lambda: torch)
     if problem == "conv" and not torch.backends.cudnn.is_available():
         raise NoLibraryError(f"PyTorch {torch.__version__} was built without cuDNN")
-    _forbid_tf32(torch.backends)
+    allow_tf32(torch.backends, False)
     torch.backends.cudnn.benchmark = True  # tries its algorithms, and keeps the fastest
     try:
         torch.cuda.set_device(device)
@@ -71,12 +75,13 @@ def run_library(
     return LibraryRun(f"{name}, PyTorch {torch.__version__}", time_s, result)
 
 
-def _forbid_tf32(backends: Any) -> None:
+def allow_tf32(backends: Any, allowed: bool) -> None:
     """PyTorch 2.9 replaced the switches, and the two kinds may not be mixed."""
     if hasattr(backends.cudnn, "conv"):
-        backends.cuda.matmul.fp32_precision = backends.cudnn.conv.fp32_precision = "ieee"
+        precision = "tf32" if allowed else "ieee"
+        backends.cuda.matmul.fp32_precision = backends.cudnn.conv.fp32_precision = precision
     else:
-        backends.cuda.matmul.allow_tf32 = backends.cudnn.allow_tf32 = False
+        backends.cuda.matmul.allow_tf32 = backends.cudnn.allow_tf32 = allowed
 
 
 def _graph_timer(torch: Any, call: Callable[[], Any], count: int) -> Callable[[], float]:

@@ -1,5 +1,6 @@
 """Dataclasses to JSON and back, led by their type hints."""
 
+import functools
 import json
 import types
 from collections.abc import Mapping
@@ -7,6 +8,7 @@ from dataclasses import asdict, fields, is_dataclass
 from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 _T = TypeVar("_T")
+_hints = functools.cache(get_type_hints)
 
 
 def to_json(record: Any) -> str:
@@ -29,7 +31,7 @@ def _decode(kind: Any, value: Any) -> Any:
             except TypeError:
                 continue
     elif is_dataclass(kind) and isinstance(kind, type) and isinstance(value, dict):
-        hints = get_type_hints(kind)
+        hints = _hints(kind)
         names = [item.name for item in fields(kind) if item.name in value]
         return kind(**{name: _decode(hints[name], value[name]) for name in names})
     elif origin is tuple and isinstance(value, list):

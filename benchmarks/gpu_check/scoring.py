@@ -11,9 +11,8 @@ import numpy as np
 
 from gpu_check import sm_sweep, studies
 from gpu_check.agreement import compare_suites
-from gpu_check.archive import Archive, Row
+from gpu_check.archive import SUITES, Archive, Row
 from gpu_check.catalogue import SPLITS
-from gpu_check.parts import SUITES
 from kernelcast.errors import KernelcastError
 from kernelcast.forecast import Forecast
 from kernelcast.gpus import Gpu, held_at, load_gpu

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gpu_check.archive import Archive, Status, StoredLaunch
 from gpu_check.catalogue import Case, read_catalogue
+from gpu_check.launches import request_for
 from kernelcast.errors import KernelcastError
 from kernelcast.launch import Buffer
 from kernelcast.measure import DeviceInfo
@@ -20,7 +21,7 @@ TARGET = 0.15
 _LEAST_RANGE = 8
 
 
-def sweep(catalogue: Path, plan: Plan, path: Path) -> Status:
+def sweep(catalogues: Path, plan: Plan, path: Path) -> Status:
     archive = Archive.read(path)
     info = archive.manifest.device
     with tempfile.TemporaryDirectory() as folder:
@@ -28,12 +29,9 @@ def sweep(catalogue: Path, plan: Plan, path: Path) -> Status:
         if JOURNAL in archive.files:
             journal.write_text(archive.files[JOURNAL])
         try:
-            swept = collect_subjects(list(_subjects(catalogue, info)), info, journal, plan)
+            swept = collect_subjects(list(_subjects(catalogues, info)), info, journal, plan)
             if swept.rows:
                 archive.files[TABLE] = swept_csv(swept)
-        except KernelcastError as error:
-            print(f"failed: {error}", flush=True)
-            return "failed"
         finally:
             if journal.exists():
                 archive.files[JOURNAL] = journal.read_text()
@@ -69,7 +67,7 @@ def score(archive: Archive) -> tuple[list[str], bool]:
     return [f"{line}, each application left out (target {TARGET:.0%}: {verdict})"], error <= TARGET
 
 
-def _subjects(catalogue: Path, info: DeviceInfo) -> Iterator[Subject]:
+def _subjects(catalogues: Path, info: DeviceInfo) -> Iterator[Subject]:
     """The middle and the largest launch, by bytes, of each CUDA kernel that may be fitted on."""
 
     def size_bytes(case: Case) -> int:
@@ -78,12 +76,12 @@ def _subjects(catalogue: Path, info: DeviceInfo) -> Iterator[Subject]:
 
     cases = (
         case
-        for case in read_catalogue(catalogue)
+        for case in read_catalogue("examples", catalogues)
         if case.split == "fit" and case.runs_on(info.arch) and case.request.file.suffix == ".cu"
     )
     for _, alike in itertools.groupby(cases, lambda case: case.request.kernel):
         ordered = sorted(alike, key=size_bytes)
         for case in (ordered[n] for n in sorted({len(ordered) // 2, len(ordered) - 1})):
-            binary = case.request.binary(info.sms, info.arch or "")
+            binary = request_for(case, info).binary(info.sms, info.arch or "")
             launch = StoredLaunch.of(case, info.sms, info.arch).launch()
             yield Subject(f"{case.request.file.stem}/{case.name}", binary, launch)

@@ -1,4 +1,4 @@
-"""A short form of the symbolic studies, on the CUDA back end. It has never run on a card."""
+"""A short form of the symbolic studies, on the CUDA back end."""
 
 import importlib.util
 import runpy
@@ -46,8 +46,8 @@ def run(sizes: Sizes, opener: Callable[[], Device], budget_s: float, path: Path)
                         check_results(name, device)
                     points = run_study(name, sizes[name], device, overlaps(name, "gpu"), _ROUNDS)
                 outcome = Outcome(name, tuple(points))
-            except KernelcastError as error:
-                outcome = Outcome(name, error=str(error))
+            except Exception as error:
+                outcome = Outcome(name, error=f"{type(error).__name__}: {error}")
         archive.files[f"{_FOLDER}{name}.json"] = to_json(outcome) + "\n"
         archive.save()
     return "failed" if any(each.error for each in outcomes(archive)) else "done"

@@ -19,7 +19,7 @@ from collections import deque
 import pynvml
 from cuda.bindings import driver as real
 
-from kernelcast.measure.cuda import open_cuda
+from kernelcast.measure.cuda.device import open_cuda
 from kernelcast.measure.cuda.tensor_maps import ENCODE_TILED
 from kernelcast.measure.device import Clock
 from kernelcast.storage import write_whole
@@ -222,8 +222,11 @@ class Api:
     def _cuMemAlloc(self, size):
         if not size:
             return failure("INVALID_VALUE", None)
-        self.memory[address := next(self._handles) << 40] = bytearray(size)
+        self.memory[address := next(self._handles) << 40] = self._reserve(size)
         return OK, real.CUdeviceptr(address)
+
+    def _reserve(self, size):
+        return bytearray(size)
 
     def _cuMemFree(self, pointer):
         self._cuStreamSynchronize(None)

@@ -7,7 +7,7 @@ import pytest
 from kernels import EXAMPLES
 
 import kernelcast
-from kernelcast.launch import Launch, Scalar, Struct
+from kernelcast.launch import Launch, Scalar, Struct, TensorMap
 from kernelcast.measure import Call, DeviceLostError, NoDeviceError, open_device, staged
 
 pytestmark = pytest.mark.gpu
@@ -24,6 +24,11 @@ __global__ void through_shared(double* out, Scaling scaling, int last) {
 }
 __global__ void count(int* launches) { ++*launches; }
 __global__ void store_at(float* out, long long index) { out[index] = 1; }
+__global__ void mark_sm(int* seen) {
+    unsigned sm;
+    asm("mov.u32 %0, %%smid;" : "=r"(sm));
+    seen[sm] = 1;
+}
 __global__ void spin(long long cycles) {
     for (long long start = clock64(); clock64() - start < cycles;) {}
 }
@@ -74,6 +79,26 @@ def test_an_example_has_a_power_within_the_cards_limit(cuda):
     assert result.time_s > 0 and not result.simulated
     if cuda.info.power_limit_w:
         assert 0.1 < result.power_w / cuda.info.power_limit_w < 1.2
+
+
+def test_tensor_maps_bring_the_right_tiles(cuda):
+    if cuda.info.arch != "sm_90":
+        pytest.skip("the example needs Hopper")
+    a, b = np.random.default_rng(0).standard_normal((2, 256, 128)).astype(np.float16)
+    maps = (TensorMap(each, (128, 64), 128) for each in (a, b))
+    arguments = (np.zeros((256, 256), np.float32), *maps, 256, 128)
+    kernel = cuda.compile((EXAMPLES / "wgmma_gemm.cu").read_text())
+    with staged(cuda, kernel, Launch((2, 2, 1), (384, 1, 1), arguments, 4 << 15)) as call:
+        cuda.run(call)
+        product = cuda.download(call.arguments[0], np.float32).reshape(256, 256)
+    np.testing.assert_allclose(product, a.astype(float) @ b.T, atol=1e-3)
+
+
+def test_a_part_of_the_card_runs_on_the_sms_that_were_granted(cuda):
+    with open_device(cuda.info.id, sms=16) as part:
+        seen = part.put(np.zeros(1024, np.int32))
+        part.run(Call(part.compile(SOURCE, "mark_sm"), (8192, 1, 1), (256, 1, 1), (seen,)))
+        assert part.download(seen, np.int32).sum() == part.info.sms < cuda.info.sms
 
 
 @pytest.mark.parametrize(

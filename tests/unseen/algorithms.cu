@@ -144,7 +144,8 @@ __global__ void mandelbrot(unsigned char* image, int side, int most) {
     image[py * side + px] = n;
 }
 
-__constant__ float centres[16][4];
+#define CORNERS(z, w) {.25f, .25f, z, w}, {.75f, .25f, z, w}, {.25f, .75f, z, w}, {.75f, .75f, z, w}
+__constant__ float centres[16][4] = {CORNERS(.25f, .25f), CORNERS(.75f, .25f), CORNERS(.25f, .75f), CORNERS(.75f, .75f)};
 
 __global__ void nearest_centre(const float* points, int* labels, float* sums, int k) {
     int i = blockIdx.x * blockDim.x + threadIdx.x, best = 0;

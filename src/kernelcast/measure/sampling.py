@@ -20,7 +20,7 @@ _MEDIAN_ERROR_FACTOR = 1.253
 
 
 @dataclass(frozen=True)
-class _Round:
+class Round:
     times_s: list[float]
     state: State
 
@@ -33,21 +33,26 @@ def time_call(device: Device, call: Call, effort: Effort, cache: CacheState) -> 
     clock = device.clock
     launch_s = _warm_up(device, call, effort)
     count = launches_in(effort.least_s / _ROUNDS_IN_LEAST_TIME, launch_s)
-    rounds: list[_Round] = []
+    rounds: list[Round] = []
     start_s = clock.now_s()
     while True:
         pending = device.enqueue_timed(call, count, cold=cache == "cold")
         state = device.sensor.state()
         times_s = device.wait(pending, call, effort.timeout_s + count * launch_s)
-        rounds.append(_Round(times_s, state))
-        kept = _alike(rounds, effort.least_samples)
-        samples = [time_s for each in kept for time_s in each.times_s]
-        spent_s = clock.now_s() - start_s
-        stable = len(samples) >= effort.least_samples and _is_stable(samples, effort.tolerance)
-        if stable and spent_s >= effort.least_s:
-            break
-        if spent_s >= effort.most_s and len(samples) >= _FEWEST_SAMPLES:
-            break
+        rounds.append(Round(times_s, state))
+        result, spent_s = summary(device, call, cache, rounds, effort), clock.now_s() - start_s
+        if result.stable and spent_s >= effort.least_s:
+            return result
+        if spent_s >= effort.most_s and result.samples >= _FEWEST_SAMPLES:
+            return result
+
+
+def summary(
+    device: Device, call: Call, cache: CacheState, rounds: Sequence[Round], effort: Effort
+) -> Measurement:
+    kept = _alike(rounds, effort.least_samples)
+    samples = [time_s for each in kept for time_s in each.times_s]
+    stable = len(samples) >= effort.least_samples and _is_stable(samples, effort.tolerance)
     reasons = [each.state.throttle_reasons for each in kept]
     unknown = all(seen is None for seen in reasons)
     return Measurement(
@@ -95,7 +100,7 @@ def _warm_up(device: Device, call: Call, effort: Effort) -> float:
     return launch_s
 
 
-def _alike(rounds: Sequence[_Round], least_samples: int) -> Sequence[_Round]:
+def _alike(rounds: Sequence[Round], least_samples: int) -> Sequence[Round]:
     """The undisturbed rounds or, if those are too few, the throttled ones. Of these, the ones at
     the power cap or the ones below it, whichever are more. Never a mix."""
     calm = [each for each in rounds if not disturbances(each.state.throttle_reasons)]
