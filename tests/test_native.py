@@ -61,3 +61,16 @@ def test_strided_arrays_are_refused(monkeypatch):
     monkeypatch.delenv("KERNELCAST_NO_JIT", raising=False)
     with pytest.raises(ValueError, match="only contiguous arrays"):
         compiled(lambda values: values[0])(np.arange(8)[::2])
+
+
+def test_a_loop_that_needs_numbas_runtime_is_refused(monkeypatch, tmp_path):
+    monkeypatch.delenv("KERNELCAST_NO_JIT", raising=False)
+    monkeypatch.setenv("KERNELCAST_CACHE", str(tmp_path))
+
+    def checked(values):
+        if values[0]:
+            raise ValueError
+        return 0
+
+    with pytest.raises(RuntimeError, match=r"checked calls .*numba_"):
+        compiled(checked)(np.arange(8))

@@ -6,10 +6,10 @@ from functools import partial
 
 import pytest
 from gpu_check.archive import Archive
+from gpu_check.campaign import check
 from gpu_check.case_study import SHAPES, Shape, compare, lines
+from gpu_check.job import Job
 from gpu_check.libraries import NoLibraryError, import_torch, run_library
-from gpu_check.parts import Job
-from gpu_check.running import check
 from numpy.testing import assert_array_equal
 from stand_in_torch import CALL_S, LAUNCH_S, OPERATIONS, Torch, open_computing
 
@@ -20,7 +20,7 @@ JOB = Job(open_device=open_computing, shapes=(SGEMM, CONV), import_torch=Torch)
 
 def test_every_step_is_timed_beside_the_library_and_checked(tmp_path, capsys):
     path = tmp_path / "simulated.zip"
-    assert not check(dataclasses.replace(JOB, budget_s=-1), ["case-study"], path)
+    assert not check(dataclasses.replace(JOB, deadline=0), ["case-study"], path)
     assert check(JOB, ["case-study"], path)
     for shape, library in ((SGEMM, "cuBLAS"), (CONV, "cuDNN")):
         found = Archive.read(path).comparisons[shape.name]

@@ -536,3 +536,19 @@ def open_capped_when_whole(name, sms=None):
         pynvml.nvmlClocksEventReasonSwPowerCap * (card.sm_share == 1)
     )
     return open_stand_in(card, sms=sms)
+
+
+def open_with_mishap(kernel, mishap, name, sms=None):
+    card = Card()
+    device = open_stand_in(card, sms=sms)
+    load = device.load
+    device.load = lambda binary: mishap() if binary.name == kernel else load(binary)
+    return device
+
+
+def raise_unexpected():
+    raise AttributeError("no such knob")
+
+
+def crash():
+    os.abort()

@@ -5,25 +5,31 @@ import dataclasses
 import json
 import re
 import sys
+import time
 import zipfile
+from functools import partial
 
 import numpy as np
 import pytest
 import stand_in
-from gpu_check import scoring, sm_sweep
+from gpu_check import campaign, scoring, sm_sweep
 from gpu_check.agreement import compare_suites
-from gpu_check.archive import Archive, StoredLaunch
-from gpu_check.catalogue import ROOT, read_catalogue
-from gpu_check.parts import Job
+from gpu_check.archive import Archive, Manifest, StoredLaunch
+from gpu_check.campaign import check
+from gpu_check.catalogue import GROUPS, ROOT, read_catalogue
+from gpu_check.job import Job
+from gpu_check.parts import PARTS, Part
 from gpu_check.records import from_json, to_json
-from gpu_check.running import check
 from kernels import EXAMPLES
+from stand_in_torch import Torch
 
 import kernelcast
 from kernelcast.launch import Buffer
 from kernelcast.measure import QUICK
 
 CATALOGUE = """
+folder = "examples"
+
 [[kernel]]
 file = "copy.cu"
 name = "copy"
@@ -50,6 +56,19 @@ grid = "4"
 block = "32"
 args = ["f32[4,32]", "f32[4,32]", "32"]
 """
+UNSEEN = """
+folder = "tests/unseen"
+
+[[kernel]]
+file = "algorithms.cu"
+name = "hash_insert"
+split = "fit"
+grid = "N/256"
+block = "256"
+args = ["u32[N]:rand(1,1000)", "u32[2*N]:zeros", "2*N"]
+set = { N = [512] }
+restore = true
+"""
 SUITE = """
 import pathlib, sys
 assert sys.argv[1:6] == ["bench", "run", "--device", "cuda:0", "-o"]
@@ -68,10 +87,12 @@ gpu.write_text('format_version = 1\\nbase = "rtx-3090"\\n')
 @pytest.fixture(scope="module")
 def job(tmp_path_factory):
     folder = tmp_path_factory.mktemp("job")
-    (folder / "catalogue.toml").write_text(CATALOGUE)
+    for group, text in zip(GROUPS, (CATALOGUE, UNSEEN, 'folder = "."\nkernel = []'), strict=True):
+        (folder / f"{group}.toml").write_text(text)
     (folder / "test_it.py").write_text("import pytest\n@pytest.mark.gpu\ndef test(): assert 1\n")
     return Job(
-        catalogue=folder / "catalogue.toml",
+        catalogues=folder,
+        import_torch=partial(Torch, has_card=False),
         effort=QUICK,
         open_device=stand_in.open_by_name,
         kernelcast=(sys.executable, "-c", SUITE),
@@ -101,7 +122,19 @@ def changed(path, folder, **figures):
     return archive
 
 
-def test_the_catalogue_has_every_example_with_a_third_held_out():
+@pytest.mark.parametrize("group", GROUPS)
+def test_a_third_of_each_catalogue_is_held_out(group):
+    splits = {(case.request.kernel, case.split) for case in read_catalogue(group)}
+    assert len(dict(splits)) == len(splits)
+    assert sum(split == "held-out" for _, split in splits) >= len(splits) / 3
+
+
+def test_no_two_launches_have_one_name():
+    names = [case.name for group in GROUPS for case in read_catalogue(group)]
+    assert len(set(names)) == len(names)
+
+
+def test_the_catalogue_has_every_example():
     cases = read_catalogue()
     splits = {(case.request.kernel, case.split) for case in cases}
     pattern = r"__global__\s+void\s+(?:__\w+__\([^)]*\)\s*)*(\w+)"
@@ -110,10 +143,8 @@ def test_the_catalogue_has_every_example_with_a_third_held_out():
     }
     examples |= {re.findall(r"\.py::(\w+)", file.read_text())[0] for file in EXAMPLES.glob("*.py")}
     assert sorted(name.partition("<")[0] for name, _ in splits) == sorted(examples), (
-        "benchmarks/gpu_check/catalogue.toml must list each kernel of examples/, in one split"
+        "gpu_check/catalogues/examples.toml must list each kernel of examples/, in one split"
     )
-    assert sum(split == "held-out" for _, split in splits) >= len(splits) / 3
-    assert len({case.name for case in cases}) == len(cases)
     assert sum(case.runs_on("sm_75") for case in cases) >= 200
     for case in (each for each in cases if each.request.file.suffix == ".cu"):
         buffers = [each for each in case.request.launch(132).arguments if isinstance(each, Buffer)]
@@ -136,6 +167,8 @@ def test_a_fault_costs_one_launch_and_every_part_is_recorded(path):
     archive = Archive.read(path)
     assert {name: run.status for name, run in archive.manifest.parts.items()} == {
         **dict.fromkeys(("tests", "suite", "suite-again", "examples-fit"), "done"),
+        **dict.fromkeys(("unseen", "mechanisms"), "done"),
+        **dict.fromkeys(("durations", "operators", "models"), "skipped"),
         "examples-held-out": "failed",
         "case-study": "done",
         "sm-sweep": "done",
@@ -144,6 +177,61 @@ def test_a_fault_costs_one_launch_and_every_part_is_recorded(path):
     assert "stencil faulted" in archive.rows["stencil warm"].error
     assert archive.rows["softmax warm"].measurement.time_s == pytest.approx(4e-4)
     assert "1 passed" in archive.files["tests.log"]
+
+
+@pytest.mark.parametrize(
+    ("mishap", "reason"),
+    [
+        (stand_in.raise_unexpected, "AttributeError: no such knob (at stand_in.py:"),
+        (stand_in.crash, "crashed"),
+    ],
+)
+def test_an_unexpected_exception_or_a_crash_costs_one_row(job, tmp_path, mishap, reason):
+    opener, path = partial(stand_in.open_with_mishap, "stencil", mishap), tmp_path / "a.zip"
+    broken = dataclasses.replace(job, open_device=opener)
+    assert not check(broken, ["examples-held-out", "unseen"], path)
+    archive = Archive.read(path)
+    assert reason in archive.rows["stencil warm"].error
+    assert (
+        archive.rows["softmax warm"].measurement
+        and archive.manifest.parts["unseen"].status == "done"
+    )
+    assert check(
+        dataclasses.replace(job, open_device=stand_in.open_capped_when_whole),
+        ["examples-held-out"],
+        path,
+    )
+    assert Archive.read(path).rows["stencil warm"].measurement.power_capped
+
+
+def test_a_part_that_raises_or_overstays_does_not_cost_the_others(job, tmp_path, monkeypatch):
+    monkeypatch.setitem(PARTS, "raises", Part(lambda job, path: 1 / 0))
+    monkeypatch.setitem(PARTS, "overstays", Part(lambda job, path: time.sleep(3600)))
+    path = tmp_path / "a.zip"
+    assert not check(job, ["raises", "unseen"], path)
+    monkeypatch.setattr(campaign, "WIND_DOWN_S", 0)
+    monkeypatch.setattr(Job, "left_s", 1)
+    assert not check(job, ["overstays"], path)
+    runs = Archive.read(path).manifest.parts
+    assert [run.status for run in runs.values()] == ["failed", "done", "unfinished"]
+    assert runs["raises"].error.startswith("ZeroDivisionError")
+
+
+def test_a_kernel_that_spoils_its_buffers_gets_them_back_before_each_launch(job, tmp_path):
+    def insert(launched):
+        table = np.frombuffer(api.memory[int.from_bytes(launched.parameters[1], "little")], "u4")
+        table[0] += 1
+        return 1e-3 * int(table[0])
+
+    api = stand_in.Api(card := stand_in.Card(insert))
+    with stand_in.open_stand_in(card, api) as device:
+        archive = Archive(tmp_path / "a.zip", Manifest(1, "0", device.info))
+        (task,) = PARTS["unseen"].missing(job, archive)
+        task.run(job, device, archive)
+    (row,) = archive.rows.values()
+    assert (row.measurement.time_s, row.measurement.samples) == (pytest.approx(1e-3), 5)
+    keys = from_json(StoredLaunch, to_json(row.launch)).launch().arguments[0]
+    assert keys.shape == (512,) and 1 <= keys.min() < keys.max() < 1000
 
 
 def test_the_sm_sweep_is_archived_with_the_counts_granted(path):
@@ -207,6 +295,12 @@ def test_only_real_undisturbed_times_are_held_to_the_target(path, tmp_path):
     assert not scoring.report(archive.path).met
 
 
+def test_a_launch_at_the_power_cap_is_scored_at_its_clock(path, tmp_path):
+    capped = changed(path, tmp_path, power_capped=True, core_mhz=1200.0)
+    scored = scoring.score(capped, kernelcast.load_gpu("rtx-3090"))
+    assert [each.forecast.core_mhz for each in scored] == [1200] * 4
+
+
 def test_suites_must_agree_within_three_percent(path):
     archive, name = Archive.read(path), "suite-again/gpu.results.jsonl"
     assert compare_suites(archive).met
@@ -214,16 +308,19 @@ def test_suites_must_agree_within_three_percent(path):
     assert not compare_suites(archive).met and "4.0%  fp32" in compare_suites(archive).lines()[-1]
 
 
-def test_a_part_out_of_time_resumes_and_keeps_finished_launches(job, path, tmp_path):
-    archive = changed(path, tmp_path, time_s=7.0)
+def test_a_step_goes_on_from_an_archive_and_writes_it_to_a_folder(job, path, tmp_path):
+    archive, out = changed(path, tmp_path, time_s=7.0), tmp_path / "out"
     del archive.rows["copy N=4096 B=256 cold"]
     archive.save()
-    assert not check(dataclasses.replace(job, budget_s=-1), ["examples-fit"], archive.path)
-    assert Archive.read(archive.path).manifest.parts["examples-fit"].status == "unfinished"
-    assert check(job, ["examples-fit"], archive.path)
-    rows = Archive.read(archive.path).rows
+    before = archive.path.read_bytes()
+    check(dataclasses.replace(job, deadline=0), ["examples-fit"], archive.path, out)
+    assert Archive.read(out / "changed.zip").rows == archive.rows
+    assert check(job, ["examples-fit"], archive.path, out)
+    rows = Archive.read(out / "changed.zip").rows
     assert rows["copy N=4096 B=256 warm"].measurement.time_s == 7
     assert rows["copy N=4096 B=256 cold"].measurement.time_s < 1
+    assert check(job, ["examples-fit"], archive.path, out)
+    assert Archive.read(out / "changed.zip").rows == rows and archive.path.read_bytes() == before
 
 
 def test_simulated_times_stay_out_of_the_measurements_folder(job):
