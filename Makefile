@@ -23,6 +23,7 @@ help:
 	@echo "make corpus     parse the cubins of NVIDIA's libraries; ARGS='--sample 100' for some"
 	@echo "make gpu-check  test and measure on an NVIDIA card; PART= runs one part"
 	@echo "make gpu-wheels download what gpu-check needs on an offline machine"
+	@echo "make replica    build the other environments that the tests use; PYTHON_3_12= names one"
 	@echo "Pass options to test, accuracy, benchmark, corpus and gpu-check in ARGS."
 
 demo: $(CORE)
@@ -33,7 +34,7 @@ demo: $(CORE)
 setup: $(DEV)
 
 test: $(DEV)
-	$(BIN)/python -m pytest --numprocesses auto -ra $(ARGS)
+	$(BIN)/python -m pytest --numprocesses auto --dist worksteal -ra $(ARGS)
 
 lint: $(DEV)
 	$(BIN)/ruff check $(CHECKED)

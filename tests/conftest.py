@@ -14,3 +14,8 @@ def data_dir() -> Path:
     if not folder.is_dir():
         pytest.skip(f"no measurements in {folder}; set KERNELCAST_DATA to their folder")
     return folder
+
+
+def pytest_collection_modifyitems(items):
+    """Long tests go first, so that no core idles while the last of them ends."""
+    items.sort(key=lambda item: item.get_closest_marker("long") is None)

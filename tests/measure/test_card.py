@@ -110,3 +110,15 @@ def test_the_card_outlives_a_fault_and_a_timeout(cuda, tmp_path, kernel, args, p
     with pytest.raises(DeviceLostError, match=part):
         kernelcast.measure_launch(file, cuda.info.id, 1, 1, args, kernel=kernel, timeout_s=1)
     assert cuda.run(Call(cuda.compile(SOURCE, "spin"), ONE, ONE, (np.int64(1),))) > 0
+
+
+def test_tuning_confirms_its_shortlist_on_the_card(cuda):
+    found = kernelcast.tune(
+        *(EXAMPLES / "stencil.cu", "a10", "2048/X,256", "X,8", ["f32[2048,2048]"] * 2 + [2048]),
+        params={"X": [4, 32]},
+        confirm=cuda.info.id,
+        jobs=1,
+    )
+    fast, slow = found.ranked
+    assert (fast.config, slow.config) == ({"X": 32}, {"X": 4})
+    assert 0 < fast.measured.time_s < slow.measured.time_s
