@@ -3,6 +3,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+UV := $(BIN)/uv --quiet
+# PyTorch holds .venv to NVRTC 13.0. Some tests need the one that users without PyTorch get.
+NEWEST_NVRTC := 13.5.79
 CHECKED := src tests benchmarks
 
 # These files mark an install. Their names change with the dependencies, which brings a new one.
@@ -87,7 +90,6 @@ DOWNLOAD := $(BIN)/python -m pip download --quiet --no-deps --only-binary=:all: 
 # A copy of the software of the machine that gpu-check is prepared for, and the newest Triton.
 PYTHON_3_12 ?= python3.12
 REPLICA := build/replica
-UV := $(BIN)/uv --quiet
 
 replica: $(DEV) gpu-wheels
 	$(UV) venv --clear --python $(PYTHON_3_12) $(REPLICA)/python
@@ -109,5 +111,6 @@ $(CORE): | $(BIN)/pip
 # Not cu12 as well: its runtime wheel and that of cu11 overwrite each other's headers.
 $(DEV): | $(BIN)/pip
 	$(INSTALL) '.[dev,nvcc,cu11,cuda,opencl,triton,tuner,cluster,learn]'
+	$(UV) pip install --python $(BIN)/python --target build/nvrtc nvidia-cuda-nvrtc==$(NEWEST_NVRTC)
 	@rm -f .venv/.installed-*
 	@touch $@ $(CORE)

@@ -16,6 +16,15 @@ def data_dir() -> Path:
     return folder
 
 
+@pytest.fixture
+def newest_nvrtc(monkeypatch):
+    """The compiler that an installation without PyTorch gets. PyTorch pins an older one."""
+    library = Path(__file__).parents[1] / "build/nvrtc/nvidia/cu13/lib/libnvrtc.so.13"
+    if not library.is_file():
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("run `make setup`")
+    monkeypatch.setenv("KERNELCAST_NVRTC", str(library))
+
+
 def pytest_collection_modifyitems(items):
     """Long tests go first, so that no core idles while the last of them ends."""
     items.sort(key=lambda item: item.get_closest_marker("long") is None)

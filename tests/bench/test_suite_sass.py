@@ -123,8 +123,8 @@ class Run:
         return self.totals.threads[self.claimed] @ [width_bytes(op) for op in self.ops]
 
     def others_per_step(self):
-        """Other instructions that a warp runs in a step, apart from padding that never runs."""
-        others = [i for i in self.loop if not self.code[i].op.text.startswith("@!UPT")]
+        """Other instructions that a warp runs in a step, apart from the padding of long stalls."""
+        others = [i for i in self.loop if not self.code[i].op.text.startswith(("@!UPT", "NOP"))]
         extra = self.totals.executions[others].sum() - self.total("executions")
         return extra / self.steps / self.case.warps
 

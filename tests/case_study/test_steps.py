@@ -9,6 +9,8 @@ from gpu_check.case_study import FOLDER
 import kernelcast
 from kernelcast.trace import loops
 
+pytestmark = pytest.mark.usefixtures("newest_nvrtc")  # the one that the case study names
+
 GPU, PEAK_FLOP_PER_S = "a100-sxm4-40gb", 19.5e12
 # For each step after the first: the kinds of finding that it answers, and words of their remedy.
 FIXES = {

@@ -20,9 +20,9 @@ __device__ void init(unsigned barrier, int count) {
 __device__ void expect(unsigned barrier, int bytes) {
     asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" :: "r"(barrier), "r"(bytes));
 }
+#define TRY_WAIT "{ .reg .pred p; L: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @!p bra L; }"
 __device__ void wait(unsigned barrier, int parity) {
-    asm volatile("{ .reg .pred p; L: mbarrier.try_wait.parity.shared.b64 p, [%0], %1; @!p bra L; }"
-                 :: "r"(barrier), "r"(parity) : "memory");
+    asm volatile(TRY_WAIT :: "r"(barrier), "r"(parity) : "memory");
 }
 #define LOAD "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes"
 
@@ -118,7 +118,7 @@ def test_tensor_copies_clip_stores_and_fill_loads_with_zeros(arch, swizzle):
 
 
 def test_a_barrier_that_expects_too_many_bytes_is_named_by_its_line():
-    line = next(n for n, text in enumerate(SOURCE.splitlines(), 1) if "try_wait" in text)
+    line = next(n for n, text in enumerate(SOURCE.splitlines(), 1) if "(TRY_WAIT" in text)
     with pytest.raises(TraceError, match=f"kernel.cu:{line}: this mbarrier can never complete"):
         forecast_launch(compile_source(SOURCE, "sm_90", "shift"), shift_launch(0, 2048)[1], H100)
 

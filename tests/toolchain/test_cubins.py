@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from kernelcast.errors import KernelcastError, MissingExtraError
+from kernelcast.sass import parse_kernel
 from kernelcast.toolchain import (
     BuildOptions,
     KernelBinary,
@@ -97,10 +98,19 @@ def test_large_parameters_and_clusters() -> None:
     assert (kernel.required_cluster, kernel.shared_bytes) == ((2, 1, 1), 0)
 
 
-def test_recursion_is_marked() -> None:
-    kernel = Cubin(compiled("sm_86").cubin, "").describe("_Z7recursePi")
-    assert kernel.recursive
-    assert kernel.stack_bytes > 0
+@pytest.mark.parametrize("cuda", [11, 13])
+def test_recursion_is_marked(cuda: int) -> None:
+    kernels = (
+        compile_source(SOURCE, "sm_86", name, BuildOptions(cuda=cuda))
+        for name in ("recurse", "full")
+    )
+    assert [parse_kernel(each).binary.recursive for each in kernels] == [True, False]
+
+
+@pytest.mark.usefixtures("newest_nvrtc")
+def test_a_cubin_that_declares_its_recursion_gives_a_frame() -> None:
+    kernel = compile_source(SOURCE, "sm_86", "recurse")
+    assert kernel.recursive and kernel.stack_bytes > 0
 
 
 def test_listing_holds_only_the_kernel() -> None:

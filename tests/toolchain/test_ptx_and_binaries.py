@@ -37,7 +37,7 @@ def test_ptx_is_recognised_by_content(tmp_path: Path) -> None:
     assert "MUFU.RCP" in kernel.listing
 
 
-@pytest.mark.usefixtures("nvcc")
+@pytest.mark.usefixtures("nvcc", "newest_nvrtc")
 def test_nvrtc_gives_the_code_of_ptxas(request: pytest.FixtureRequest) -> None:
     expected = compile_source(PTX, "sm_86")
     request.getfixturevalue("core_install")

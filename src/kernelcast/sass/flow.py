@@ -3,6 +3,7 @@
 import enum
 from collections.abc import Sequence
 from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
 from kernelcast.sass.instruction import Instruction
@@ -42,6 +43,10 @@ class BasicBlock:
     successors: tuple[int, ...]
     """Within the function: a call leads to the block after it."""
 
+    @property
+    def calls(self) -> tuple[int, ...]:
+        return self.targets if self.ending is Ending.CALL else ()
+
 
 @dataclass(frozen=True)
 class Loop:
@@ -61,6 +66,19 @@ class Flow:
         around = (loop for loop in self.loops.values() if block in loop.body)
         return min(around, key=lambda loop: len(loop.body), default=None)
 
+    def recurses(self) -> bool:
+        """Whether some function can be called again before it has returned."""
+        entries = {entry for block in self.rank for entry in self.blocks[block].calls}
+        try:
+            TopologicalSorter({entry: self._callees(entry) for entry in entries}).prepare()
+        except CycleError:
+            return True
+        return False
+
+    def _callees(self, entry: int) -> set[int]:
+        body = _reverse_postorder(self.blocks, entry, set(), {})
+        return {target for block in body for target in self.blocks[block].calls}
+
 
 def control_flow(code: Sequence[Instruction]) -> Flow:
     blocks = _basic_blocks(code)
@@ -71,9 +89,7 @@ def control_flow(code: Sequence[Instruction]) -> Flow:
     for entry in functions:
         visited = _reverse_postorder(blocks, entry, seen, latches)
         order = visited + order
-        functions += [
-            t for b in visited if blocks[b].ending is Ending.CALL for t in blocks[b].targets
-        ]
+        functions += [target for block in visited for target in blocks[block].calls]
     predecessors: dict[int, list[int]] = {block: [] for block in order}
     for block in order:
         for successor in blocks[block].successors:

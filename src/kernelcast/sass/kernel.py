@@ -1,6 +1,6 @@
 """A parsed kernel."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from kernelcast.sass.flow import Flow, control_flow
 from kernelcast.sass.instruction import Instruction
@@ -22,4 +22,7 @@ class Kernel:
 
 def parse_kernel(binary: KernelBinary) -> Kernel:
     code = parse_listing(binary.listing, binary.symbol)
-    return Kernel(binary, code, control_flow(code))
+    flow = control_flow(code)
+    if flow.recurses():  # the cubins of some compilers, such as 13.0, do not say so
+        binary = replace(binary, recursive=True)
+    return Kernel(binary, code, flow)

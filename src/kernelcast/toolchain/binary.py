@@ -111,7 +111,10 @@ class KernelBinary:
     flags: tuple[str, ...] = ()
     constants: tuple[ConstantVariable, ...] = ()
     recursive: bool = False
-    """Whether the depth of calls is unbounded, so that `stack_bytes` is only a lower bound."""
+    """Whether the depth of calls is unbounded, so that `stack_bytes` is only a lower bound.
+
+    Not every compiler tells it, so `parse_kernel` also looks for recursion in the code.
+    """
 
     @property
     def signature(self) -> str:

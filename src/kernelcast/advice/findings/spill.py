@@ -8,6 +8,7 @@ from kernelcast.advice.subject import Subject, Suspect
 from kernelcast.advice.trial import Trial
 from kernelcast.sass.opcodes import Space
 from kernelcast.timing.state import Stall
+from kernelcast.trace.values import Array
 
 _STACK_POINTER = 1
 
@@ -53,7 +54,7 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
     share = totals.executions[chosen].sum() / totals.executions.sum()
     held = "Registers" if binary.recursive else f"{binary.stack_bytes} bytes a thread"
     yield Suspect(
-        totals.sectors * (indexed if indexed.any() else chosen),
+        totals.sectors * indexed if indexed.any() else _at_next_work(totals.sectors, chosen),
         f"{held} are in local memory ({cause}); their loads and "
         f"stores are {share:.0%} of the instructions",
         remedy,
@@ -63,3 +64,10 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
         + totals.sectors[chosen].sum() / totals.sectors.sum() * subject.busy("l2"),
         trial,
     )
+
+
+def _at_next_work(amounts: Array, spills: Array) -> Array:
+    """A spill comes from no line, and the compiler gives it whichever line came before. So its
+    amount goes to the instruction that it makes room for."""
+    work, places = np.flatnonzero(~spills), np.flatnonzero(spills)
+    return np.bincount(work[np.searchsorted(work, places)], amounts[places], len(spills))
