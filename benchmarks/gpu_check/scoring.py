@@ -1,9 +1,11 @@
 """Forecasts an archive's launches from the SASS that it holds, and scores the forecasts."""
 
 import contextlib
+import functools
+import itertools
 import tempfile
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
@@ -12,23 +14,35 @@ import numpy as np
 from gpu_check import sm_sweep, studies
 from gpu_check.agreement import compare_suites
 from gpu_check.archive import SUITES, Archive, Row
-from gpu_check.catalogue import SPLITS
+from gpu_check.catalogue import GROUPS, SPLITS
 from kernelcast.errors import KernelcastError
 from kernelcast.forecast import Forecast
 from kernelcast.gpus import Gpu, held_at, load_gpu
 from kernelcast.measure import Measurement
-from kernelcast.pipeline import forecast_launch
+from kernelcast.pipeline.forecasting import forecast_setting, prepare
+from kernelcast.tuning.executor import Crash, run_tasks
 from kernelcast.views.layout import paragraph, percent, table
 
 MOST_CALIBRATED_MAPE = 0.10
+_JUDGED = ("calibrated", "sim", "examples", "all")
+_HEADINGS = (
+    *("GPU file", "model", "kernels", "split", "n", "failed"),
+    *("median", "mean", "p90", "in range", "power", ""),
+)
 
 
 @dataclass(frozen=True)
 class Scored:
     row: Row
-    measurement: Measurement
     forecast: Forecast | None
+    power_w: float | None = None
+    """Forecast at the clock of the power loop."""
     failure: str | None = None
+
+    @property
+    def measurement(self) -> Measurement:
+        assert self.row.measurement
+        return self.row.measurement
 
 
 @dataclass(frozen=True)
@@ -50,20 +64,31 @@ def gpu_files(archive: Archive) -> dict[str, Gpu]:
     return found
 
 
-def score(archive: Archive, gpu: Gpu, model: str = "sim") -> list[Scored]:
-    """Each undisturbed launch, forecast at the core clock that was observed."""
-    scored = []
-    for row in archive.rows.values():
-        result = row.measurement
-        if result is None or result.disturbed or row.kernel is None or row.launch is None:
-            continue
-        try:
-            card = held_at(gpu, result.core_mhz)
-            forecast = forecast_launch(archive.kernel(row.kernel), row.launch.launch(), card, model)
-            scored.append(Scored(row, result, forecast))
-        except KernelcastError as error:
-            scored.append(Scored(row, result, None, str(error)))
-    return scored
+def score(
+    archive: Archive, gpu: Gpu, model: str = "sim", rows: Iterable[Row] | None = None
+) -> list[Scored]:
+    """Each undisturbed launch, forecast at the core clock that was observed, capped or not."""
+    usable = [row for row in (archive.rows.values() if rows is None else rows) if not row.spoilt]
+    work = functools.partial(_scored, archive, gpu, model)
+    found = dict(run_tasks(work, usable))
+    return [
+        Scored(row, None, failure=each.reason) if isinstance(each := found[n], Crash) else each
+        for n, row in enumerate(usable)
+    ]
+
+
+def _scored(archive: Archive, gpu: Gpu, model: str, row: Row) -> Scored:
+    result = row.measurement
+    assert row.kernel and row.launch and result
+    try:
+        setting = prepare(archive.kernel(row.kernel), row.launch.launch(), gpu)
+        timed, looped = (
+            forecast_setting(replace(setting, gpu=held_at(gpu, mhz)), model) if mhz else None
+            for mhz in (result.core_mhz or gpu.core_mhz, result.loop_core_mhz)
+        )
+    except KernelcastError as error:
+        return Scored(row, None, failure=str(error))
+    return Scored(row, timed, looped and looped.power_w)
 
 
 def report(path: Path, models: Sequence[str] = ("sim",)) -> Report:
@@ -71,19 +96,17 @@ def report(path: Path, models: Sequence[str] = ("sim",)) -> Report:
     device, gpus = archive.manifest.device, gpu_files(archive)
     results = [row.measurement for row in archive.rows.values() if row.measurement]
     simulated = device.simulated or any(each.simulated for each in results)
-    rows = [("GPU file", "model", "kernels", "n", "failed", "mape", "p90", "power", "target")]
-    failures, met = [], True
-    for label, gpu in gpus.items():
-        for model in models:
-            scored = score(archive, gpu, model)
-            failures += [f"{each.row.case}: {each.failure}" for each in scored if each.failure]
-            for split in (*SPLITS, "all"):
-                chosen = [each for each in scored if split in ("all", each.row.split)]
-                verdict = ""
-                if (label, model, split) == ("calibrated", "sim", "all") and chosen:
-                    verdict = "" if simulated else "met" if _is_close(chosen) else "MISSED"
+    rows, failures, met = [_HEADINGS], [], True
+    for (label, gpu), model in itertools.product(gpus.items(), models):
+        scored = score(archive, gpu, model)
+        failures += [f"{each.row.case}: {each.failure}" for each in scored if each.failure]
+        for group, split in itertools.product(GROUPS, (*SPLITS, "all")):
+            own = (each for each in scored if each.row.group == group)
+            if chosen := [each for each in own if split in ("all", each.row.split)]:
+                judged = (label, model, group, split) == _JUDGED and not simulated
+                verdict = "" if not judged else "met" if _is_close(chosen) else "MISSED"
                 met &= verdict != "MISSED"
-                rows.append((label, model, split, *_cells(chosen), verdict))
+                rows.append((label, model, group, split, *_cells(chosen), verdict))
     lines = paragraph(
         f"{path.name}: {device.name}, driver {device.driver}. {len(results)} launches, less "
         f"{sum(each.disturbed for each in results)} that were busy or throttled"
@@ -95,8 +118,11 @@ def report(path: Path, models: Sequence[str] = ("sim",)) -> Report:
     lines += [
         f"It has no {name} GPU file." for name in ("shipped", "calibrated") if name not in gpus
     ]
-    lines += [f"Target for sim, calibrated: mape <= {MOST_CALIBRATED_MAPE:.0%}, none failed", ""]
-    lines += table(rows, right=range(3, 8))
+    lines += [
+        f"Target on the examples, calibrated: mean <= {MOST_CALIBRATED_MAPE:.0%}, none failed",
+        "",
+    ]
+    lines += table(rows, right=range(4, 11))
     lines += [line for text in dict.fromkeys(failures) for line in paragraph(text, "failed: ")]
     if agreement := compare_suites(archive):
         lines += agreement.lines()
@@ -115,12 +141,9 @@ def time_errors(scored: Sequence[Scored]) -> list[float]:
 def _power_errors(scored: Sequence[Scored]) -> list[float]:
     """The power loop runs with a warm L2, so a cold launch has no power to compare."""
     return [
-        abs(each.forecast.power_w / each.measurement.power_w - 1)
+        abs(each.power_w / each.measurement.power_w - 1)
         for each in scored
-        if each.forecast
-        and each.forecast.power_w
-        and each.measurement.power_w
-        and each.measurement.cache == "warm"
+        if each.power_w and each.measurement.power_w and each.measurement.cache == "warm"
     ]
 
 
@@ -129,12 +152,15 @@ def _is_close(scored: Sequence[Scored]) -> bool:
     return len(errors) == len(scored) and fmean(errors) <= MOST_CALIBRATED_MAPE
 
 
-def _cells(scored: Sequence[Scored]) -> tuple[str, str, str, str, str]:
+def _cells(scored: Sequence[Scored]) -> tuple[str, ...]:
     times, powers = time_errors(scored), _power_errors(scored)
+    ranges = [(each.forecast.time_range_s, each.measurement) for each in scored if each.forecast]
+    inside = [low <= result.time_s <= high for (low, high), result in ranges]
+    errors = (np.median(times), fmean(times), np.quantile(times, 0.9)) if times else [None] * 3
     return (
         str(len(times)),
         str(len(scored) - len(times)),
-        percent(fmean(times) if times else None, 1),
-        percent(float(np.quantile(times, 0.9)) if times else None, 1),
+        *(percent(each, 1) for each in errors),
+        percent(fmean(inside) if inside else None),
         percent(fmean(powers) if powers else None, 1),
     )
