@@ -91,7 +91,7 @@ def test_a_debug_build_does_not_return_early_on_unknown_data():
     assert total(traced, "ST") + total(traced, "STG") == 32
 
 
-def test_a_debug_build_with_virtual_calls_is_read():
+def test_a_debug_build_with_virtual_calls_runs_to_its_end_and_says_what_it_left_out():
     source = """
     struct Shape { __device__ virtual float area() const { return 1; } };
     struct Square : Shape { __device__ float area() const override { return 4; } };
@@ -102,4 +102,4 @@ def test_a_debug_build_with_virtual_calls_is_read():
     }
     """
     traced = trace(kernel_of(source, "sm_90", flags=["-G"]), launch_of(1, 32, Buffer("f32", (32,))))
-    assert traced.totals.executions.sum() > 50
+    assert total(traced, "EXIT") == 32 and says(traced, "not timed")

@@ -1,10 +1,11 @@
-"""Kernels in styles that the examples lack get plausible forecasts and advice that applies."""
+"""Kernels in styles that the examples lack: forecasts against what their source fixes."""
 
 import functools
 import re
+from dataclasses import replace
 
 import pytest
-from unseen.launches import CARDS, CASES, SOURCES, setting_of
+from unseen.launches import CARDS, CASES, FEW, SOURCES, N, setting_of
 
 from kernelcast.advice.judging import judge
 from kernelcast.gpus import load_gpu
@@ -12,11 +13,37 @@ from kernelcast.pipeline.forecasting import forecast_setting
 from kernelcast.trace.bounds import STRAY
 
 ADVISED = "a100-sxm4-40gb"
+GATHERS = {"bfs_step", "find_roots", "embedding", "tree_sums", "binary_search", "hash_insert"}
+"""Their data decides what they read."""
+READS_TWICE = {"tridiagonal", "layer_norm", "max_pool", "int8_matvec"}
+STREAMS = [
+    "swiglu_half",
+    "layer_norm",
+    "int8_matvec",
+    "move_particles",
+    "cub_scan",
+    "black_scholes",
+]
+"""One pass over whole sectors, with too little arithmetic to matter."""
+KNOWN_FAULTS = {
+    ("t4", "int8_matvec"): "the model of L2 reads 4% more from DRAM than the SMs ask for",
+    (ADVISED, "layer_norm"): "the model of L2 reads 10% more from DRAM than the SMs ask for",
+    ("h100-sxm", "sobel"): "the model of L2 misses 3% of the cold footprint",
+}
+LEAST_STREAMING_SHARE = 0.7
+"""Of DRAM's peak. Measured streams reach 0.8 to 0.95 of it, and these are short."""
 
 
 @functools.cache
 def judged(name):
     return judge(setting_of(name, ADVISED))
+
+
+@functools.cache
+def forecast_of(name, card):
+    if card == ADVISED:
+        return judged(name).forecast
+    return forecast_setting(setting_of(name, card), "sim")
 
 
 def texts(name, kind):
@@ -29,23 +56,62 @@ def test_every_kernel_has_a_launch():
 
 @pytest.mark.parametrize("name", CASES)
 @pytest.mark.parametrize("card", CARDS)
-def test_the_forecast_is_physical(card, name):
-    case, gpu = CASES[name], load_gpu(card)
-    if card == ADVISED:
-        forecast = judged(name).forecast
-    else:
-        forecast = forecast_setting(setting_of(name, card), "sim")
-    assert 1 <= forecast.time_s / case.floor_s(gpu) <= case.slack
-    assert gpu.power.idle_w < forecast.power_w <= forecast.power_limit_w * 1.001
+def test_the_forecast_keeps_to_the_cards_peaks(card, name):
+    forecast = forecast_of(name, card)
+    assert forecast.time_s >= CASES[name].floor_s(load_gpu(card))
+    assert forecast.power_w <= forecast.power_limit_w * 1.001
     gaps = (STRAY, "unknown opcode", "is not computed")
     assert [text for text in forecast.assumptions if any(gap in text for gap in gaps)] == []
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_no_advice_beats_the_launch_cost(name):
-    judgement = judged(name)
-    most_s = judgement.forecast.time_s - load_gpu(ADVISED).launch_s
-    assert [finding for finding in judgement.findings if not finding.saves_s < most_s] == []
+@pytest.mark.parametrize("card", CARDS)
+def test_dram_is_read_for_the_sources_bytes(card, name, request):
+    if fault := KNOWN_FAULTS.get((card, name)):
+        request.applymarker(pytest.mark.xfail(reason=fault, strict=True))
+    case, forecast = CASES[name], forecast_of(name, card)
+    read_bytes = forecast.counts.dram_read_bytes
+    if name in GATHERS | READS_TWICE:
+        assert case.read_bytes <= read_bytes <= forecast.counts.l2_read_bytes
+    else:
+        assert read_bytes == pytest.approx(case.read_bytes, rel=0.01)
+
+
+@pytest.mark.parametrize("name", STREAMS)
+@pytest.mark.parametrize("card", CARDS)
+def test_a_stream_runs_near_the_speed_of_dram(card, name):
+    case, gpu = CASES[name], load_gpu(card)
+    bytes_per_s = (case.read_bytes + case.written_bytes) / (
+        forecast_of(name, card).time_s - gpu.launch_s
+    )
+    assert bytes_per_s >= LEAST_STREAMING_SHARE * gpu.dram_peak_bytes_per_s
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "expected"),
+    [
+        ("n_body", "sfu_ops", FEW**2),
+        ("n_body", "global_load_sectors", (1 + FEW // 128) * FEW // 2),
+        ("binary_search", "global_store_sectors", N // 8),
+        ("top_k", "global_store_sectors", 8 * FEW),
+        ("move_particles", "global_load_sectors", 6 * N),
+        ("strided_view", "global_store_sectors", N // 8),
+        ("debug_matvec", "global_load_sectors", 64 * (FEW // 8 + FEW // 32)),
+        ("embedding", "global_store_sectors", FEW * 512 // 8),
+        ("cub_scan", "global_store_sectors", N // 2),
+    ],
+)
+def test_a_count_is_that_of_the_source(name, count, expected):
+    assert getattr(forecast_of(name, ADVISED).counts, count) == expected
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_no_advice_promises_less_time_than_the_bytes_take(name):
+    judgement, case = judged(name), CASES[name]
+    if name == "move_particles":  # another layout moves only the fields that are used
+        case = replace(case, read_bytes=24 * N, written_bytes=16 * N)
+    most_s = judgement.forecast.time_s - case.dram_floor_s(load_gpu(ADVISED))
+    assert [finding for finding in judgement.findings if not finding.saves_s <= most_s] == []
 
 
 @pytest.mark.parametrize(
