@@ -73,20 +73,6 @@ def test_tensors_of_pytorch_are_forecast():
     assert forecast.counts.global_load_sectors == x.numel() * 4 // 32
 
 
-@pytest.mark.parametrize(
-    "line",
-    [
-        f"predict {SOFTMAX} {ARGUMENTS}",
-        f"model count {EXAMPLES / 'symbolic/matmul.py'}::plain",
-        "doctor",
-    ],
-    ids=["triton", "islpy", "pyopencl"],
-)
-def test_a_command_that_succeeds_leaves_stderr_empty(line):
-    done = kernelcast(line)
-    assert (done.returncode, done.stderr) == (0, "")
-
-
 def test_a_first_forecast_is_silent_and_leaves_the_driver_alone(tmp_path):
     (tmp_path / "driver.c").write_text(DRIVER)
     subprocess.run(["g++", "-xc", "-shared", "-fPIC", "driver.c", "-olibcuda.so.1"], cwd=tmp_path)

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -101,6 +102,12 @@ def test_the_extra_is_named_when_it_is_missing(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "triton", None)
     line = f"predict {EXAMPLES / 'triton_softmax.py'} --gpu a10 --grid 1"
     assert cli.error(line).endswith(f"\n  {sys.executable} -m pip install triton")
+
+
+def test_a_forecast_leaves_stderr_empty_when_its_process_ends(script):
+    line = f"-m kernelcast predict model.py --gpu a10 -D ACT=relu {LAUNCH}"
+    done = subprocess.run([sys.executable, *shlex.split(line)], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_cuda_still_needs_a_block(cli, saxpy):

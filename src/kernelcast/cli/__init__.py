@@ -25,7 +25,7 @@ def _own_the_process() -> None:
 
 
 def _skip_last_collection() -> None:
-    """It takes a tenth of a forecast's time. But extensions made with nanobind, such as Triton and
-    PyOpenCL, report every object that was not collected as a leak."""
+    """It takes a tenth of a forecast's time. But an extension made with nanobind, as Triton 3.9
+    is, reports every object that was not collected as a leak."""
     if not any(kind.__module__ == "nanobind" for kind in type.__subclasses__(type)):
         gc.freeze()
