@@ -141,10 +141,6 @@ class CallRow:
     settings: Mapping[str, bool | int | str]
     time_s: float | None = None
     """For each call, with any time for which the card waited for the host."""
-    kernel_s: float | None = None
-    """The sum of the durations of one call's kernels, copies and fills."""
-    launches: int | None = None
-    kernels: tuple[LibraryKernel, ...] = ()
     peak_memory_bytes: int | None = None
     """Of PyTorch's tensors and workspaces."""
     core_mhz: float | None = None
@@ -159,6 +155,24 @@ class CallRow:
     @property
     def spoilt(self) -> bool:
         return bool(self.error or self.busy or disturbances(self.throttle_reasons))
+
+
+@dataclass(frozen=True)
+class CallProfile:
+    """What one call of a `CallRow` runs on the card."""
+
+    case: str
+    kernel_s: float | None = None
+    """The sum of the durations of its kernels, copies and fills."""
+    launches: int | None = None
+    kernels: tuple[LibraryKernel, ...] = ()
+    core_mhz: float | None = None
+    throttle_reasons: tuple[str, ...] = ()
+    error: str | None = None
+
+    @property
+    def spoilt(self) -> bool:
+        return bool(self.error or disturbances(self.throttle_reasons))
 
 
 @dataclass(frozen=True)
@@ -193,6 +207,7 @@ _TABLES: dict[str, tuple[str, type, str]] = {
     "launches.jsonl": ("rows", Row, "case"),
     "durations.jsonl": ("durations", Duration, "case"),
     "calls.jsonl": ("calls", CallRow, "case"),
+    "profiles.jsonl": ("profiles", CallProfile, "case"),
     "case-study.jsonl": ("comparisons", Comparison, "shape"),
 }
 """For each file, the archive's attribute, the kind of its lines, and the field that names them."""
@@ -204,6 +219,7 @@ class Archive:
         self.rows: dict[str, Row] = {}
         self.durations: dict[str, Duration] = {}
         self.calls: dict[str, CallRow] = {}
+        self.profiles: dict[str, CallProfile] = {}
         self.comparisons: dict[str, Comparison] = {}
         self.files: dict[str, str] = {}
 

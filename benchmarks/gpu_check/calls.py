@@ -1,16 +1,17 @@
 """Measures a call of PyTorch as a script makes it: eagerly, again and again."""
 
+import contextlib
 import gc
 import importlib.util
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from statistics import fmean, median
 from typing import Any
 
-from gpu_check.archive import Archive, CallRow, LibraryKernel
+from gpu_check.archive import Archive, CallProfile, CallRow, LibraryKernel
 from gpu_check.catalogue import Split
 from gpu_check.job import Job
 from gpu_check.libraries import allow_tf32
@@ -22,7 +23,7 @@ from kernelcast.measure.sampling import all_reasons, known_median
 
 Work = Callable[[], Any]
 _WARM_UP_CALLS, _BATCHES, _MOST_PROFILED = 3, 3, 5
-_MOST_KERNELS, _MOST_NAME = 24, 160
+_MOST_KERNELS, _MOST_NAME = 120, 240
 _READING_GAP_S = 0.025
 
 
@@ -43,15 +44,15 @@ class Recipe:
 
 
 @dataclass(frozen=True)
-class CallTask(Task):
+class _CallTask(Task):
     recipe: Recipe
-    measure: Callable[[CallRow, Recipe, Any, Work, Device, Effort], CallRow]
 
     @property
     def name(self) -> str:
         return self.recipe.name
 
-    def run(self, job: Job, device: Device, archive: Archive) -> str:
+    @contextlib.contextmanager
+    def prepared(self, job: Job) -> Iterator[tuple[Any, Work]]:
         torch, recipe = job.import_torch(), self.recipe
         if recipe.group == "models":
             gc.collect()  # or the last model's cycles would count as this one's memory
@@ -61,76 +62,84 @@ class CallTask(Task):
             allow_tf32(torch.backends, recipe.settings["dtype"] == "tf32")
             work = recipe.build(torch, job.device, recipe.subject, **recipe.settings)
             _time_s(torch, work, _WARM_UP_CALLS)
-            row = self.measure(self._row(archive), recipe, torch, work, device, job.effort)
+            yield torch, work
         except RuntimeError as error:
             if "CUDA error" in str(error):
                 raise DeviceLostError(str(error)) from error
             raise
+
+
+class TimingTask(_CallTask):
+    def run(self, job: Job, device: Device, archive: Archive) -> str:
+        with self.prepared(job) as (torch, work):
+            torch.cuda.reset_peak_memory_stats()
+            count = max(1, round(job.effort.least_s / _BATCHES / _time_s(torch, work, 2)))
+            time_s = median(_time_s(torch, work, count) for _ in range(_BATCHES))
+            state = device.sensor.state()
+            row = replace(
+                self._blank(),
+                time_s=time_s,
+                peak_memory_bytes=torch.cuda.max_memory_allocated(),
+                core_mhz=state.core_mhz,
+                throttle_reasons=state.throttle_reasons or (),
+                busy=is_busy(device),
+            )
+            if self.recipe.metered:
+                row = _metered(row, torch, work, device, job.effort)
         archive.calls[self.name] = row
-        return f"{(row.kernel_s or row.time_s or 0) * 1e6:,.1f} us" + " in kernels" * bool(
-            row.kernels
-        )
+        return f"{time_s * 1e6:,.1f} us"
 
     def fail(self, archive: Archive, reason: str) -> None:
-        archive.calls[self.name] = replace(self._row(archive), error=reason)
+        archive.calls[self.name] = replace(self._blank(), error=reason)
 
-    def _row(self, archive: Archive) -> CallRow:
+    def _blank(self) -> CallRow:
         it = self.recipe
-        blank = CallRow(it.name, it.group, it.subject, it.split, it.settings)
-        return archive.calls.get(it.name, blank)
+        return CallRow(it.name, it.group, it.subject, it.split, it.settings)
 
 
-def missing(recipes: Callable[[], Iterable[Recipe]], job: Job, archive: Archive) -> list[CallTask]:
+class ProfilingTask(_CallTask):
+    def run(self, job: Job, device: Device, archive: Archive) -> str:
+        time_s = archive.calls[self.name].time_s or 1
+        repeats = max(1, min(_MOST_PROFILED, int(job.effort.least_s / _BATCHES / time_s)))
+        with self.prepared(job) as (torch, work):
+            seen = profiled(torch, lambda: _time_s(torch, work, repeats))
+        if not seen or len(seen) % repeats:
+            raise KernelcastError(f"the profiler saw {len(seen)} kernels in {repeats} like calls")
+        state, kernel_s = device.sensor.state(), sum(each.time_s for each in seen) / repeats
+        found = (len(seen) // repeats, by_kernel(seen, repeats), state.core_mhz)
+        archive.profiles[self.name] = CallProfile(
+            self.name, kernel_s, *found, state.throttle_reasons or ()
+        )
+        return f"{kernel_s * 1e6:,.1f} us in kernels"
+
+    def fail(self, archive: Archive, reason: str) -> None:
+        archive.profiles[self.name] = CallProfile(self.name, error=reason)
+
+
+def missing(recipes: Callable[[], Iterable[Recipe]], job: Job, archive: Archive) -> list[Task]:
     """All are timed before any is profiled, since the profiler slows a process's later launches.
 
     Those that need a package which is not installed are left out.
     """
     possible = [each for each in recipes() if importlib.util.find_spec(each.package)]
-    return [CallTask(each, _timed) for each in possible if each.name not in archive.calls] or [
-        CallTask(each, _profiled)
+    return [TimingTask(each) for each in possible if each.name not in archive.calls] or [
+        ProfilingTask(each)
         for each in possible
-        if not (row := archive.calls[each.name]).error and row.kernel_s is None
+        if each.name not in archive.profiles and not archive.calls[each.name].error
     ]
-
-
-def _timed(
-    row: CallRow, recipe: Recipe, torch: Any, work: Work, device: Device, effort: Effort
-) -> CallRow:
-    torch.cuda.reset_peak_memory_stats()
-    count = max(1, round(effort.least_s / _BATCHES / _time_s(torch, work, 2)))
-    time_s = median(_time_s(torch, work, count) for _ in range(_BATCHES))
-    state = device.sensor.state()
-    row = replace(
-        row,
-        time_s=time_s,
-        peak_memory_bytes=torch.cuda.max_memory_allocated(),
-        core_mhz=state.core_mhz,
-        throttle_reasons=state.throttle_reasons or (),
-        busy=is_busy(device),
-    )
-    return _metered(row, torch, work, device, effort) if recipe.metered else row
-
-
-def _profiled(
-    row: CallRow, recipe: Recipe, torch: Any, work: Work, device: Device, effort: Effort
-) -> CallRow:
-    repeats = max(1, min(_MOST_PROFILED, int(effort.least_s / 3 / (row.time_s or 1))))
-    if not (seen := profiled(torch, lambda: _time_s(torch, work, repeats))):
-        raise KernelcastError("the profiler saw no kernel")
-    kernel_s = sum(each.time_s for each in seen) / repeats
-    return replace(
-        row, kernel_s=kernel_s, launches=len(seen) // repeats, kernels=by_kernel(seen, repeats)
-    )
 
 
 def by_kernel(seen: Iterable[Seen], repeats: int) -> tuple[LibraryKernel, ...]:
     """The costliest, each with its launches in one call and the mean time of one."""
     times_s = defaultdict(list)
     for each in seen:
-        times_s[replace(each, name=each.name[:_MOST_NAME], time_s=0)].append(each.time_s)
+        times_s[replace(each, time_s=0)].append(each.time_s)
     costliest = sorted(times_s.items(), key=lambda item: -sum(item[1]))[:_MOST_KERNELS]
     return tuple(
-        LibraryKernel(replace(kernel, time_s=round(fmean(times), 10)), len(times) / repeats)
+        LibraryKernel(
+            replace(kernel, name=kernel.name[:_MOST_NAME], time_s=round(fmean(times), 10)),
+            len(times) / repeats,
+        )
         for kernel, times in costliest
     )
 

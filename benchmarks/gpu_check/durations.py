@@ -1,14 +1,12 @@
 """The duration that a profiler gives each short launch, which is less than the events' time."""
 
-from dataclasses import dataclass
 from statistics import median
 
 from gpu_check.archive import Archive, Duration
-from gpu_check.catalogue import GROUPS, Case
+from gpu_check.catalogue import GROUPS
 from gpu_check.job import Job
-from gpu_check.launches import cases_for, request_for
+from gpu_check.launches import LaunchTask, cases_for, request_for
 from gpu_check.profiler import profiled
-from gpu_check.tasks import Task
 from kernelcast.errors import KernelcastError
 from kernelcast.measure import Device, staged
 
@@ -17,14 +15,7 @@ _LAUNCHES = 24
 _HELPERS = ("gate", "evict")
 
 
-@dataclass(frozen=True)
-class DurationTask(Task):
-    case: Case
-
-    @property
-    def name(self) -> str:
-        return self.case.name
-
+class DurationTask(LaunchTask):
     def run(self, job: Job, device: Device, archive: Archive) -> str:
         stored, torch = archive.rows[self.name].launch, job.import_torch()
         assert stored is not None

@@ -25,6 +25,8 @@ class Job:
     device: str = "cuda:0"
     deadline: float = math.inf
     """By `time.time()`. Nothing is begun after it."""
+    hang_s: float = 120.0
+    """A row that takes longer ends its process."""
     catalogues: Path = CATALOGUES
     effort: Effort = EFFORT
     open_device: Callable[..., Device] = open_device

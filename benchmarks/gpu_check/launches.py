@@ -5,7 +5,6 @@ import importlib.util
 import multiprocessing
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
@@ -28,7 +27,8 @@ from kernelcast.measure import (
 from kernelcast.measure.sampling import Round, summary
 from kernelcast.pipeline.measuring import Request
 
-_MOST_COMPILE_S = 300.0
+_MOST_COMPILE_S = 60.0
+"""A pool whose worker has died never ends. What is left is compiled when it is needed."""
 
 
 @dataclass(frozen=True)
@@ -76,12 +76,14 @@ def request_for(case: Case, info: DeviceInfo) -> Request:
     return replace(case.request, options=info.runnable(case.request.options))
 
 
-def compile_ahead(tasks: Sequence[LaunchTask], job: Job, path: Path) -> None:
+def compile_ahead(tasks: Sequence[Task], job: Job, archive: Archive) -> None:
     """Fill the cache on all cores, so that the card does not wait for one."""
-    info, builds = Archive.read(path).manifest.device, {}
-    for request in (request_for(task.case, info) for task in tasks):
+    info, builds = archive.manifest.device, {}
+    for request in (request_for(task.case, info) for task in tasks if isinstance(task, LaunchTask)):
         sizes = request.variables if request.file.suffix == ".py" else None
         builds[repr((request.file, request.kernel, request.options, sizes))] = request, info
+    if not builds:
+        return
     with multiprocessing.get_context("spawn").Pool() as pool:
         pool.starmap_async(_compile, builds.values(), 1).wait(min(job.left_s, _MOST_COMPILE_S))
 

@@ -57,10 +57,10 @@ def _attention(
     return lambda: attend(q, k, v, is_causal=causal, enable_gqa=kv_heads != heads)
 
 
-def _rows(operator: Callable[..., Any]) -> Callable[..., Work]:
+def _rows(operator: Callable[..., Any], two_matrices: bool = False) -> Callable[..., Work]:
     def make(torch: Any, new: Maker, rows: int, width: int) -> Work:
-        x, other, gain = new(rows, width), new(rows, width), new(width)
-        return lambda: operator(torch.nn.functional, x, other, gain)
+        x, other = new(rows, width), new(rows, width) if two_matrices else new(width)
+        return lambda: operator(torch.nn.functional, x, other)
 
     return make
 
@@ -127,16 +127,16 @@ OPERATORS: dict[str, tuple[Callable[..., Work], list[Any], tuple[str, ...]]] = {
     "convolution": (_convolution, _CONVOLUTIONS, ("bf16", "tf32")),
     "linear": (_linear, [(8192, 3072, 768), (512, 768, 3072), (4096, 11008, 4096)], _MATRIX),
     "attention": (_attention, _ATTENTIONS, ("bf16",)),
-    "layer_norm": (_rows(lambda f, x, _, g: f.layer_norm(x, g.shape, g, g)), _ROWS, _BOTH),
-    "rms_norm": (_rows(lambda f, x, _, g: f.rms_norm(x, g.shape, g)), _ROWS, _BOTH),
-    "softmax": (_rows(lambda f, x, *_: f.softmax(x, -1)), _ROWS, _BOTH),
-    "sum_of_rows": (_rows(lambda f, x, *_: x.sum(1)), _ROWS, _BOTH),
-    "sum_of_columns": (_rows(lambda f, x, *_: x.sum(0)), _ROWS, _BOTH),
-    "product": (_rows(lambda f, x, other, _: x * other), _ROWS, _BOTH),
-    "add_bias": (_rows(lambda f, x, _, g: x + g), _ROWS, _BOTH),
-    "gelu": (_rows(lambda f, x, *_: f.gelu(x)), _ROWS, _BOTH),
-    "dropout": (_rows(lambda f, x, *_: f.dropout(x, 0.1)), _ROWS, _BOTH),
-    "transpose": (_rows(lambda f, x, *_: x.T.contiguous()), _ROWS, _BOTH),
+    "layer_norm": (_rows(lambda f, x, g: f.layer_norm(x, g.shape, g, g)), _ROWS, _BOTH),
+    "rms_norm": (_rows(lambda f, x, g: f.rms_norm(x, g.shape, g)), _ROWS, _BOTH),
+    "softmax": (_rows(lambda f, x, _: f.softmax(x, -1)), _ROWS, _BOTH),
+    "sum_of_rows": (_rows(lambda f, x, _: x.sum(1)), _ROWS, _BOTH),
+    "sum_of_columns": (_rows(lambda f, x, _: x.sum(0)), _ROWS, _BOTH),
+    "product": (_rows(lambda f, x, other: x * other, True), _ROWS, _BOTH),
+    "add_bias": (_rows(lambda f, x, g: x + g), _ROWS, _BOTH),
+    "gelu": (_rows(lambda f, x, _: f.gelu(x)), _ROWS, _BOTH),
+    "dropout": (_rows(lambda f, x, _: f.dropout(x, 0.1)), _ROWS, _BOTH),
+    "transpose": (_rows(lambda f, x, _: x.T.contiguous()), _ROWS, _BOTH),
     "batch_norm": (
         _images(lambda f, x, g: f.batch_norm(x, None, None, g, g, True)),
         _IMAGES,
@@ -154,7 +154,7 @@ OPERATORS: dict[str, tuple[Callable[..., Work], list[Any], tuple[str, ...]]] = {
     "sgd": (_optimiser("SGD"), _STEPS, ("f32",)),
 }
 """Each with the function that makes it, its shapes and its types. Every third is held out."""
-_FORWARD_ONLY = ("gemm", "adamw", "sgd")
+_FORWARD_ONLY = ("gemm", "adamw", "sgd", "sum_of_rows", "sum_of_columns", "transpose")
 
 
 def recipes() -> Iterator[Recipe]:

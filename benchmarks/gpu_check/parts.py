@@ -44,8 +44,7 @@ def launch_part(group: str, split: Split | None = None) -> Part:
         return [row for row in rows if row.group == group and split in (None, row.split)]
 
     def run(job: Job, path: Path) -> Status:
-        if tasks := missing(job, Archive.read(path)):
-            launches.compile_ahead(tasks, job, path)
+        launches.compile_ahead(missing(job, archive := Archive.read(path)), job, archive)
         return _status(work_through(missing, job, path), own(Archive.read(path)))
 
     return Part(run, missing, lambda it: [(it.rows, row.case) for row in own(it) if row.spoilt])
@@ -58,6 +57,7 @@ def torch_part(
 
     def run(job: Job, path: Path) -> Status:
         isolated(require_card, job.import_torch)
+        launches.compile_ahead(missing(job, archive := Archive.read(path)), job, archive)
         whole = work_through(missing, job, path)
         return _status(whole, [table[key] for table, key in own(Archive.read(path))])
 
@@ -65,10 +65,12 @@ def torch_part(
 
 
 def call_part(group: str, recipes: Callable[[], Iterable[calls.Recipe]]) -> Part:
-    return torch_part(
-        functools.partial(calls.missing, recipes),
-        lambda it: [(it.calls, name) for name, row in it.calls.items() if row.group == group],
-    )
+    def own(archive: Archive) -> list[tuple[dict[str, Any], str]]:
+        names = [name for name, row in archive.calls.items() if row.group == group]
+        tables: tuple[dict[str, Any], ...] = (archive.calls, archive.profiles)
+        return [(table, name) for table in tables for name in names if name in table]
+
+    return torch_part(functools.partial(calls.missing, recipes), own)
 
 
 def gpu_tests(job: Job, path: Path) -> Status:
@@ -134,14 +136,14 @@ PARTS: dict[str, Part] = {
     "examples-fit": launch_part("examples", "fit"),
     "examples-held-out": launch_part("examples", "held-out"),
     "unseen": launch_part("unseen"),
+    "tests": Part(gpu_tests),
     "mechanisms": launch_part("mechanisms"),
+    SUITES[0]: Part(functools.partial(suite, SUITES[0])),
     "durations": torch_part(
         durations.missing, lambda it: [(it.durations, n) for n in it.durations]
     ),
     "operators": call_part("operators", operators.recipes),
     "models": call_part("models", models.recipes),
-    SUITES[0]: Part(functools.partial(suite, SUITES[0])),
-    "tests": Part(gpu_tests),
     "case-study": Part(
         case_study,
         spoilt=lambda it: [(it.comparisons, n) for n, row in it.comparisons.items() if row.spoilt],

@@ -2,10 +2,14 @@
 
 import json
 import tempfile
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+_MARGIN_S = 0.004
+"""The profiler drops a record that lies outside its window, and the card's clock may be askew."""
 
 
 @dataclass(frozen=True)
@@ -23,8 +27,10 @@ class Seen:
 def profiled(torch: Any, work: Callable[[], object]) -> list[Seen]:
     """In the order of their starts. It sees all of the process's kernels, not only PyTorch's."""
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        time.sleep(_MARGIN_S)
         work()
         torch.cuda.synchronize()
+        time.sleep(_MARGIN_S)
     with tempfile.TemporaryDirectory() as folder:
         profile.export_chrome_trace(str(trace := Path(folder, "trace.json")))
         return seen_in(json.loads(trace.read_bytes()))

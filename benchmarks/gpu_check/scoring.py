@@ -19,7 +19,7 @@ from kernelcast.errors import KernelcastError
 from kernelcast.forecast import Forecast
 from kernelcast.gpus import Gpu, held_at, load_gpu
 from kernelcast.measure import Measurement
-from kernelcast.pipeline.forecasting import forecast_setting, prepare
+from kernelcast.pipeline import forecast_launch
 from kernelcast.tuning.executor import Crash, run_tasks
 from kernelcast.views.layout import paragraph, percent, table
 
@@ -81,11 +81,11 @@ def _scored(archive: Archive, gpu: Gpu, model: str, row: Row) -> Scored:
     result = row.measurement
     assert row.kernel and row.launch and result
     try:
-        setting = prepare(archive.kernel(row.kernel), row.launch.launch(), gpu)
-        timed, looped = (
-            forecast_setting(replace(setting, gpu=held_at(gpu, mhz)), model) if mhz else None
-            for mhz in (result.core_mhz or gpu.core_mhz, result.loop_core_mhz)
-        )
+        binary, launch = archive.kernel(row.kernel), row.launch.launch()
+        timed = forecast_launch(binary, launch, held_at(gpu, result.core_mhz), model)
+        looped, card = None, held_at(gpu, result.loop_core_mhz)
+        if result.power_w:  # the power loop runs with a warm L2
+            looped = forecast_launch(binary, replace(launch, cache="warm"), card, model)
     except KernelcastError as error:
         return Scored(row, None, failure=str(error))
     return Scored(row, timed, looped and looped.power_w)
@@ -139,12 +139,8 @@ def time_errors(scored: Sequence[Scored]) -> list[float]:
 
 
 def _power_errors(scored: Sequence[Scored]) -> list[float]:
-    """The power loop runs with a warm L2, so a cold launch has no power to compare."""
-    return [
-        abs(each.power_w / each.measurement.power_w - 1)
-        for each in scored
-        if each.power_w and each.measurement.power_w and each.measurement.cache == "warm"
-    ]
+    pairs = ((each.power_w, each.measurement.power_w) for each in scored)
+    return [abs(forecast / measured - 1) for forecast, measured in pairs if forecast and measured]
 
 
 def _is_close(scored: Sequence[Scored]) -> bool:

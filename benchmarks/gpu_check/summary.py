@@ -20,7 +20,7 @@ def summary(archive: Archive, parts: Iterable[str]) -> list[str]:
     ]
     results = [row.measurement for row in rows if row.measurement]
     verb = "simulated" if archive.manifest.device.simulated else "measured"
-    tables = (archive.rows, archive.durations, archive.calls)
+    tables = (archive.rows, archive.durations, archive.calls, archive.profiles)
     failures = [
         f"{name}: {row.error}" for each in tables for name, row in each.items() if row.error
     ]

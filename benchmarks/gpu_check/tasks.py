@@ -1,5 +1,6 @@
 """Runs a part's measurements one after another, so that whatever goes wrong costs one row."""
 
+import faulthandler
 import sys
 import tempfile
 import time
@@ -34,7 +35,7 @@ Missing = Callable[[Job, Archive], Sequence[Task]]
 
 
 def work_through(missing: Missing, job: Job, path: Path) -> bool:
-    """Whether no task is left. Each process goes on until it loses the device, or dies."""
+    """Whether no task is left. Each process goes on until it loses the device, hangs or dies."""
     with tempfile.TemporaryDirectory() as folder:
         in_hand = Path(folder, "task")
         while tasks := missing(job, Archive.read(path)):
@@ -67,6 +68,7 @@ def _work(job: Job, path: Path, tasks: Sequence[Task], in_hand: Path) -> None:
         try:
             for task in tasks:
                 in_hand.write_text(task.name)
+                faulthandler.dump_traceback_later(job.hang_s, exit=True)
                 try:
                     print(f"{task.name}: {task.run(job, device, archive)}", file=sys.stderr)
                 except Exception as error:
@@ -79,6 +81,7 @@ def _work(job: Job, path: Path, tasks: Sequence[Task], in_hand: Path) -> None:
                     archive.save()
                     saved_at = time.monotonic()
         finally:
+            faulthandler.cancel_dump_traceback_later()
             archive.save()
 
 

@@ -184,11 +184,12 @@ def test_a_fault_costs_one_launch_and_every_part_is_recorded(path):
     [
         (stand_in.raise_unexpected, "AttributeError: no such knob (at stand_in.py:"),
         (stand_in.crash, "crashed"),
+        (partial(time.sleep, 3600), "exit status 1"),
     ],
 )
-def test_an_unexpected_exception_or_a_crash_costs_one_row(job, tmp_path, mishap, reason):
+def test_an_unexpected_exception_a_crash_or_a_hang_costs_one_row(job, tmp_path, mishap, reason):
     opener, path = partial(stand_in.open_with_mishap, "stencil", mishap), tmp_path / "a.zip"
-    broken = dataclasses.replace(job, open_device=opener)
+    broken = dataclasses.replace(job, open_device=opener, hang_s=8)
     assert not check(broken, ["examples-held-out", "unseen"], path)
     archive = Archive.read(path)
     assert reason in archive.rows["stencil warm"].error

@@ -15,7 +15,6 @@ from gpu_check.parts import PARTS
 
 REPLICA = ROOT / "build" / "replica"
 NEEDS_PYTORCH_ON_A_CARD = ("durations", "operators", "models")
-FIRST_STEP_S = 45
 
 
 @pytest.fixture
@@ -46,11 +45,11 @@ def machine(tmp_path):
 
 @pytest.mark.long
 def test_the_whole_campaign_runs_in_two_steps(machine, tmp_path):
-    first = machine("--seconds", FIRST_STEP_S, "--out", tmp_path / "first")
-    assert first.returncode == 1, first.stderr
+    first = machine("unseen", "--seconds", 560, "--out", tmp_path / "first")
+    assert first.returncode == 0, first.stdout + first.stderr
     (started,) = (tmp_path / "first").iterdir()
     before = Archive.read(started)
-    assert list(PARTS)[-1] not in before.manifest.parts
+    assert len(before.rows) == len(read_catalogue("unseen"))
 
     second = machine("--archive", started, "--out", tmp_path / "second")
     assert second.returncode == 0, second.stdout
@@ -59,6 +58,7 @@ def test_the_whole_campaign_runs_in_two_steps(machine, tmp_path):
     assert {name: run.status for name, run in runs.items()} == {
         name: "skipped" if name in NEEDS_PYTORCH_ON_A_CARD else "done" for name in PARTS
     }
+    assert runs["unseen"] == before.manifest.parts["unseen"]
     software = runs["unseen"].software
     assert [software[name].rpartition(".")[0] for name in ("python", "torch", "triton")] == [
         *("3.12", "2.11", "3.6")
