@@ -77,7 +77,7 @@ gpu-wheels: | $(BIN)/pip
 	rm -rf $(WHEELS)
 	$(DOWNLOAD) --constraint constraints.txt pyelftools tomli-w typer annotated-doc pydantic \
 	    pydantic-core annotated-types typing-inspection typing-extensions \
-	    threadpoolctl loopy islpy pymbolic pytools codepy constantdict colorama mako \
+	    lazy-loader threadpoolctl loopy islpy pymbolic pytools codepy constantdict colorama mako \
 	    markupsafe platformdirs siphash24 nvidia-cuda-nvdisasm nvidia-cuda-cuobjdump
 	$(BIN)/python -m pip wheel --quiet --no-deps --constraint constraints.txt -w $(WHEELS) cgen genpy
 	$(DOWNLOAD) 'nvidia-cuda-crt==13.0.*' 'nvidia-cuda-cccl==13.0.*'

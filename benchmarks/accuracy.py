@@ -16,11 +16,11 @@ from downloads import convolution_problem
 from gpu_check import scoring
 
 import kernelcast
+from kernelcast.accuracy.view import rows_csv
 from kernelcast.cli.progress import progress
-from kernelcast.pipeline import MODELS
-from kernelcast.storage import write_whole
-from kernelcast.views.layout import percent, table
-from kernelcast.views.validation import rows_csv
+from kernelcast.forecaster.stages import MODELS
+from kernelcast.support.files import write_whole
+from kernelcast.support.terminal import percent, table
 
 CONVOLUTION_MHZ = {"rtx-2080-ti": 1350, "rtx-3090": 1695}
 """The tables record no clock: the first is inferred from counters, the second the rated boost."""
@@ -145,7 +145,7 @@ def verdict(result: kernelcast.Validation) -> str:
 
 
 def save(result: kernelcast.Validation, stem: Path) -> None:
-    from kernelcast.views.plots import validation_plot
+    from kernelcast.accuracy.plot import validation_plot
 
     write_whole(Path(f"{stem}.csv"), rows_csv(result).encode())
     write_whole(Path(f"{stem}.png"), validation_plot(result, "png"))

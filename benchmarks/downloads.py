@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from kernelcast.errors import KernelcastError
-from kernelcast.storage import cache_dir, write_whole
+from kernelcast.support.files import cache_dir, write_whole
 
 SDIST = "autotuning-methodology==1.1.0"
 SDIST_SHA256 = "e3fffd803d6f323942fed6cb3b5744fea51b5e6f1490ec82031cfee7dee08e52"

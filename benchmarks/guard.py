@@ -23,7 +23,7 @@ from downloads import convolution_problem
 
 import kernelcast
 from kernelcast import Gpu, load_gpu
-from kernelcast.views.layout import table
+from kernelcast.support.terminal import table
 
 RECORD = Path(__file__).with_name("guard.toml")
 MOST_CHANGE = 0.5

@@ -10,11 +10,11 @@ import statistics
 from pathlib import Path
 
 import kernelcast
+from kernelcast.forecaster.stages import forecast_launch
 from kernelcast.launch import Buffer, Launch
-from kernelcast.pipeline import forecast_launch
-from kernelcast.timing.succession import GAP_S
+from kernelcast.support.terminal import duration, percent, table
+from kernelcast.timing.memory.succession import GAP_S
 from kernelcast.toolchain import compile_source
-from kernelcast.views.layout import duration, percent, table
 
 SCALE = """
 __global__ void scale(double* to, const double* from, int n) {

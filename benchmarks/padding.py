@@ -10,11 +10,11 @@ from pathlib import Path
 from accuracy import CONVOLUTION_CUDA, CONVOLUTION_MHZ
 from downloads import convolution_problem
 
-from kernelcast.advice.judging import LEAST_SAVING, judge
+from kernelcast.advice.judgement import LEAST_SAVING, judge
+from kernelcast.forecaster.stages import prepare
 from kernelcast.gpus import held_at, load_gpu
-from kernelcast.pipeline.forecasting import prepare
+from kernelcast.support.executor import run_tasks
 from kernelcast.toolchain import build
-from kernelcast.tuning.executor import run_tasks
 from kernelcast.tuning.measured import read_measured
 from kernelcast.tuning.problem import read_problem
 

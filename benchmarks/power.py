@@ -14,7 +14,7 @@ import power_tables as tables
 import kernelcast
 from kernelcast.gpus import Power, adjusted, load_gpu
 from kernelcast.power import activity_of
-from kernelcast.power.fitting import Reading, fit_power
+from kernelcast.power.fit import Reading, fit_power
 
 _TABLE_KINDS = 100
 

@@ -12,7 +12,7 @@ from scipy.optimize import least_squares
 
 from kernelcast.gpus import Gpu, Power, Rates, adjusted, load_gpu
 from kernelcast.power import Activity, activity_of_shares, dilation, draw_of, settled_mhz
-from kernelcast.power.fitting import Reading, fit_power
+from kernelcast.power.fit import Reading, fit_power
 
 PRIOR = Power(
     voltage_mhz=(1000.0,),

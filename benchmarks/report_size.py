@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import kernelcast
-from kernelcast.views.report import report_html
+from kernelcast.advice.report import report_html
 
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 import browser

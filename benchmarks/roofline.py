@@ -12,8 +12,8 @@ import numpy as np
 
 from kernelcast.counts import Counts
 from kernelcast.gpus import adjusted, load_gpu
-from kernelcast.timing.mix import instruction_mix
-from kernelcast.timing.roofline import roofline
+from kernelcast.timing.baselines.mix import instruction_mix
+from kernelcast.timing.baselines.roofline import roofline
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 

@@ -16,12 +16,12 @@ from tuning_speed import cold_s
 
 import kernelcast
 import kernelcast.triton
+from kernelcast.forecaster.stages import forecast_launch
 from kernelcast.launch import Buffer, Launch, TensorMap
 from kernelcast.launch_files import KernelEntry, LaunchFile, compact_order, write_launch_file
-from kernelcast.pipeline import forecast_launch
+from kernelcast.support.terminal import duration, size, table
 from kernelcast.toolchain import BuildOptions, KernelBinary, build
 from kernelcast.toolchain.locate import find_compiler, find_utility
-from kernelcast.views.layout import duration, size, table
 
 SOURCE = Path(__file__).resolve().parents[1] / "examples" / "sgemm.cu"
 KERNEL, GPU, TILE = "sgemm_tiled", "rtx-3090", 32

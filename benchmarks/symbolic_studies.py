@@ -15,9 +15,9 @@ from statistics import fmean, geometric_mean, median
 from kernelcast import symbolic
 from kernelcast.errors import KernelcastError
 from kernelcast.measure import Device, open_device
-from kernelcast.symbolic.measuring import ROUNDS, measure_cases
+from kernelcast.support.terminal import table
 from kernelcast.symbolic.records import KernelCase
-from kernelcast.views.layout import table
+from kernelcast.symbolic.times import ROUNDS, measure_cases
 
 EXAMPLES = Path(__file__).parents[1] / "examples" / "symbolic"
 Sizes = Mapping[str, Sequence[int]]

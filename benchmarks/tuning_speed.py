@@ -18,7 +18,7 @@ from downloads import convolution_problem
 
 import kernelcast
 from kernelcast.gpus import load_gpu
-from kernelcast.storage import cache_dir
+from kernelcast.support.files import cache_dir
 from kernelcast.toolchain import build
 from kernelcast.tuning.problem import read_problem
 from kernelcast.tuning.space import Space

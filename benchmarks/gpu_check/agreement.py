@@ -8,7 +8,7 @@ from statistics import median
 
 from gpu_check.archive import SUITES, Archive
 from kernelcast.bench.results import read_results
-from kernelcast.views.layout import paragraph, percent
+from kernelcast.support.terminal import paragraph, percent
 
 MOST_DIFFERENCE = 0.03
 _WORST_SHOWN = 5

@@ -18,9 +18,9 @@ from kernelcast.errors import KernelcastError
 from kernelcast.launch import Argument, Buffer, CacheState, Dim3, Launch
 from kernelcast.measure import DeviceInfo, Measurement
 from kernelcast.measure.sensor import disturbances
-from kernelcast.pipeline import argument_notation
-from kernelcast.storage import write_whole
+from kernelcast.support.files import write_whole
 from kernelcast.toolchain import KernelBinary
+from kernelcast.workload import argument_notation
 
 FORMAT_VERSION = 1
 SUITES = ("suite", "suite-again")

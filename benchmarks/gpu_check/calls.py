@@ -19,7 +19,7 @@ from gpu_check.profiler import Seen, profiled
 from gpu_check.tasks import Task
 from kernelcast.errors import KernelcastError
 from kernelcast.measure import Device, DeviceLostError, Effort, State, is_busy
-from kernelcast.measure.sampling import all_reasons, known_median
+from kernelcast.measure.rounds import all_reasons, known_median
 
 Work = Callable[[], Any]
 _WARM_UP_CALLS, _BATCHES, _MOST_PROFILED = 3, 3, 5

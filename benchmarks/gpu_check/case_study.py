@@ -14,9 +14,9 @@ from gpu_check.libraries import LibraryRun, NoLibraryError, run_library, time_pe
 from kernelcast.errors import KernelcastError
 from kernelcast.launch import Buffer, Launch
 from kernelcast.measure import Call, Device, is_busy, isolated
-from kernelcast.pipeline.file_launches import FileLaunches, Overrides
+from kernelcast.support.terminal import table
 from kernelcast.toolchain import BuildOptions, KernelBinary
-from kernelcast.views.layout import table
+from kernelcast.workload.launches import FileLaunches, Overrides
 
 FOLDER = ROOT / "examples" / "case_study"
 TOLERANCE = 1e-4

@@ -27,7 +27,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from gpu_check.arguments import Mapped, Pointing
 from kernelcast.errors import KernelcastError
-from kernelcast.pipeline.measuring import Request
+from kernelcast.measure.workloads import Request
 from kernelcast.toolchain import BuildOptions
 
 ROOT = Path(__file__).resolve().parents[2]

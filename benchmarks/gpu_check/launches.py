@@ -24,8 +24,8 @@ from kernelcast.measure import (
     measure_kernel,
     staged,
 )
-from kernelcast.measure.sampling import Round, summary
-from kernelcast.pipeline.measuring import Request
+from kernelcast.measure.rounds import Round, summary
+from kernelcast.measure.workloads import Request
 
 _MOST_COMPILE_S = 60.0
 """A pool whose worker has died never ends. What is left is compiled when it is needed."""

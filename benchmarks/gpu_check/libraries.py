@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelcast.errors import KernelcastError
-from kernelcast.measure.sampling import launches_in
+from kernelcast.measure.rounds import launches_in
 
 BATCH_S = 0.02
 BATCHES = 9

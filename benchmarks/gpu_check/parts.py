@@ -20,7 +20,7 @@ from gpu_check.job import Job
 from gpu_check.libraries import require_card
 from gpu_check.tasks import Missing, work_through
 from kernelcast.measure import isolated
-from kernelcast.scaling.collecting import Plan
+from kernelcast.scaling.measured_table import Plan
 
 _GRACE_S = 5
 _MARKED = re.compile(r"^(@|pytestmark = )pytest\.mark\.gpu", re.MULTILINE)

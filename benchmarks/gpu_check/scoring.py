@@ -17,11 +17,12 @@ from gpu_check.archive import SUITES, Archive, Row
 from gpu_check.catalogue import GROUPS, SPLITS
 from kernelcast.errors import KernelcastError
 from kernelcast.forecast import Forecast
+from kernelcast.forecaster.stages import forecast_launch
 from kernelcast.gpus import Gpu, held_at, load_gpu
 from kernelcast.measure import Measurement
-from kernelcast.pipeline import forecast_launch
-from kernelcast.tuning.executor import Crash, run_tasks
-from kernelcast.views.layout import paragraph, percent, table
+from kernelcast.support.executor import run_tasks
+from kernelcast.support.terminal import paragraph, percent, table
+from kernelcast.support.workers import Crash
 
 MOST_CALIBRATED_MAPE = 0.10
 _JUDGED = ("calibrated", "sim", "examples", "all")

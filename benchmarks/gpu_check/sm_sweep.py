@@ -12,9 +12,9 @@ from gpu_check.launches import request_for
 from kernelcast.errors import KernelcastError
 from kernelcast.launch import Buffer
 from kernelcast.measure import DeviceInfo
-from kernelcast.scaling.collecting import Plan, collect_subjects
+from kernelcast.scaling.measured_table import Plan, collect_subjects
 from kernelcast.scaling.subjects import Subject
-from kernelcast.views.scale_collect import swept_csv
+from kernelcast.scaling.view.swept import swept_csv
 
 TABLE, JOURNAL = "sm-sweep/table.csv", "sm-sweep/runs.jsonl"
 TARGET = 0.15

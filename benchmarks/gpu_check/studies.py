@@ -14,8 +14,8 @@ from gpu_check.archive import Archive, Status
 from gpu_check.records import from_json, to_json
 from kernelcast.errors import KernelcastError
 from kernelcast.measure import Device
-from kernelcast.symbolic.measuring import run_case
 from kernelcast.symbolic.records import KernelCase
+from kernelcast.symbolic.times import run_case
 
 SHORT: Sizes = SIZES["gpu"]
 _FOLDER = "studies/"

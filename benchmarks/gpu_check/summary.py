@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from gpu_check import case_study, studies
 from gpu_check.agreement import compare_suites
 from gpu_check.archive import Archive
-from kernelcast.views.layout import shortened, table
+from kernelcast.support.terminal import shortened, table
 
 _MOST_FAILURES = 12
 

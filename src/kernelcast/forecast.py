@@ -13,6 +13,26 @@ Limiter: TypeAlias = Literal[
 ]  # fmt: skip
 Resource: TypeAlias = Literal["warps", "blocks", "registers", "shared", "barriers"]
 
+_PHRASES: Mapping[Limiter, str] = {
+    "dram": "DRAM bandwidth",
+    "l2": "L2 bandwidth",
+    "l1": "L1 throughput",
+    "shared": "shared memory throughput",
+    "constant": "the constant cache",
+    "fp16": "FP16 arithmetic",
+    "fp32": "FP32 arithmetic",
+    "fp64": "FP64 arithmetic",
+    "int": "integer arithmetic",
+    "sfu": "the special function units",
+    "tensor": "the tensor cores",
+    "issue": "instruction issue",
+    "fetch": "instruction fetch",
+    "latency": "latency",
+    "barrier": "barriers",
+    "atomics": "atomics",
+    "launch": "the cost of launching",
+}
+
 
 @dataclass(frozen=True)
 class Occupancy:
@@ -80,13 +100,18 @@ class Forecast:
     power_capped: bool = False
     """Whether the limit lowered the clock to `core_mhz`."""
 
-    def _repr_html_(self) -> str:
-        from kernelcast.views.report.notebook import forecast_html
-
-        return forecast_html(self)
-
     spill_bytes: int | None = None
     """Spill stores per thread, as `inspect` gives them; None where the cubin does not tell."""
+
+    @property
+    def limiter_phrase(self) -> str:
+        """Completes "limited by"."""
+        return _PHRASES[self.limiter]
+
+    def _repr_html_(self) -> str:
+        from kernelcast.support.templates import render
+
+        return render("forecast.html", forecast=self)
 
 
 @dataclass(frozen=True)

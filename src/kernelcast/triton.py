@@ -6,14 +6,14 @@ from typing import Any, get_args, overload
 
 from kernelcast.errors import KernelcastError
 from kernelcast.forecast import Forecast
+from kernelcast.forecaster.configs import Ranked, Ranking, rank_variants, ranking_of
+from kernelcast.forecaster.prediction import check_model
 from kernelcast.gpus import Gpu, load_gpu
 from kernelcast.launch import CacheState
-from kernelcast.pipeline.predicting import check_model
-from kernelcast.pipeline.triton_launches import Grid, Rejected, TritonRequest, Variant, listed
-from kernelcast.pipeline.triton_ranking import Ranked, Ranking, rank_variants, ranking_of
 from kernelcast.toolchain.triton import Host, Tensor, hosted, import_triton
 from kernelcast.tuning.listed import check_counts
 from kernelcast.tuning.triton_search import search_configs
+from kernelcast.workload.triton_launch import Grid, Rejected, TritonRequest, Variant, listed
 
 __all__ = [
     "Ranked",

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from twins import PAIRS, Pair
 
+from kernelcast.advice.bank_layout import Padding, find_padding
 from kernelcast.advice.findings import KINDS
-from kernelcast.advice.padding import Padding, find_padding
 
 GPU = "rtx-3090"
 

@@ -144,7 +144,7 @@ def test_an_installed_copy_takes_its_extras_from_its_metadata(monkeypatch, tmp_p
 def test_a_long_hint_stays_on_one_line(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyopencl", None)
     Path("k.cl").write_text("__kernel void k() {}")
-    monkeypatch.setattr("kernelcast.pipeline.measuring.isolated", lambda call, *args: call(*args))
+    monkeypatch.setattr("kernelcast.measure.workloads.isolated", lambda call, *args: call(*args))
     printed = cli.run("measure k.cl --device opencl:0 --grid 1 --block 1").err.splitlines()[-1]
     assert len(printed) > 100 and printed == str(MissingExtraError("", "opencl")).splitlines()[-1]
 

@@ -7,7 +7,7 @@ import pytest
 pytest.importorskip("loopy")
 
 from kernelcast import symbolic
-from kernelcast.symbolic import TimedCase, count_kernel, measuring
+from kernelcast.symbolic import TimedCase, count_kernel, times
 
 KERNELS = """
 import loopy as lp
@@ -65,7 +65,7 @@ def measured(monkeypatch):
             TimedCase(c, time_s(*row), None, device) for c, row in zip(cases, rows, strict=True)
         ]
 
-    monkeypatch.setattr(measuring, "measure_cases", measure)
+    monkeypatch.setattr(times, "measure_cases", measure)
     return seen
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from kernelcast import KernelcastError
-from kernelcast.pipeline.sweeping import parse_sweep
+from kernelcast.forecaster.sweeps import parse_sweep
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from kernelcast.tuning import forecasting
+from kernelcast.tuning import worker as forecasting
 from kernelcast.tuning.measured import read_measured
 
 SCALE = """

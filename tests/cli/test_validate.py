@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 import kernelcast
+from kernelcast.accuracy import validation
 from kernelcast.errors import MissingExtraError
 from kernelcast.gpus import held_at, load_gpu
 from kernelcast.toolchain import build
-from kernelcast.tuning import validation
 
 N = 1 << 20
 SOURCE = """

@@ -7,9 +7,9 @@ import pytest
 from kernels import EXAMPLES
 
 import kernelcast
-from kernelcast.advice.parallelism import parallelism_curves
+from kernelcast.alternatives.parallelism import parallelism_curves
+from kernelcast.forecaster.stages import prepare
 from kernelcast.launch import Launch
-from kernelcast.pipeline.forecasting import prepare
 from kernelcast.toolchain import compile_source
 
 SOURCE = """

@@ -13,7 +13,7 @@ from kernels import EXAMPLES
 from kernelcast import KernelcastError, load_gpu, predict, tune
 from kernelcast.toolchain import BuildOptions, build
 from kernelcast.toolchain.cache import Entry
-from kernelcast.tuning import forecasting
+from kernelcast.tuning import worker
 
 SOURCE = """\
 #include <cublas_v2.h>
@@ -93,7 +93,7 @@ def test_a_full_disk_is_not_remembered_as_a_configurations_fault(expected, cache
         raise KernelcastError("no temporary folder") from OSError(errno.ENOSPC, "full")
 
     with monkeypatch.context() as patch:
-        patch.setattr(forecasting, "build_unlisted", full)
+        patch.setattr(worker, "build_unlisted", full)
         with pytest.raises(KernelcastError, match="no temporary folder"):
             tuned()
     assert tuned() == expected
@@ -140,8 +140,8 @@ def test_with_no_space_anywhere_the_message_says_so(cache, monkeypatch):
 
 def test_tritons_own_cache(cache, tmp_path, monkeypatch):
     pytest.importorskip("triton")
-    from kernelcast.pipeline.triton_launches import TritonRequest, Variant
     from kernelcast.toolchain.triton import Host, hosted
+    from kernelcast.workload.triton_launch import TritonRequest, Variant
 
     monkeypatch.setenv("TRITON_CACHE_DIR", str(theirs := tmp_path / "triton"))
     monkeypatch.syspath_prepend(EXAMPLES)

@@ -19,14 +19,14 @@ from kernelcast.profiles import read_profile
 from kernelcast.sass.listing import parse_functions
 from kernelcast.scaling.model import load_model
 from kernelcast.scaling.table import read_scaling_table
-from kernelcast.storage import write_whole
-from kernelcast.tables import plain_number, read_text
-from kernelcast.timing.succession import Span, resident_shares
+from kernelcast.support.files import write_whole
+from kernelcast.support.spreadsheet import csv_text
+from kernelcast.support.tables import plain_number, read_text
+from kernelcast.timing.memory.succession import Span, resident_shares
 from kernelcast.toolchain.source import without_comments
 from kernelcast.tuning.measured import read_measured
 from kernelcast.tuning.problem import TuningParameter, read_problem
 from kernelcast.tuning.space import Space
-from kernelcast.views.spreadsheet import csv_text
 
 COPY = EXAMPLES / "copy.cu"
 HEADROOM_BYTES = 400 << 20

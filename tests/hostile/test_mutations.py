@@ -22,19 +22,19 @@ from kernels import EXAMPLES
 
 from kernelcast import KernelcastError, annotate, diff, load_gpu, occupancy, predict
 from kernelcast.cli import main
-from kernelcast.expressions import evaluate_int
-from kernelcast.pipeline.argument_notation import arguments
-from kernelcast.pipeline.file_launches import FileLaunches, Overrides
+from kernelcast.comparison.view import difference_text
 from kernelcast.profiles import read_profile
 from kernelcast.sass.listing import parse_functions
 from kernelcast.scaling.model import load_model
 from kernelcast.scaling.table import read_scaling_table
+from kernelcast.support.expressions import evaluate_int
 from kernelcast.toolchain import build, list_kernels
 from kernelcast.toolchain.cubin import Cubin
 from kernelcast.tuning.measured import read_measured
 from kernelcast.tuning.problem import read_problem
 from kernelcast.tuning.space import Space
-from kernelcast.views.difference import difference_text
+from kernelcast.workload.argument_notation import arguments
+from kernelcast.workload.launches import FileLaunches, Overrides
 
 HANG_S = 5
 NUMBERS = [b"0", b"-1", b"0.5", b"1e308", b"1e999", b"1e-320", b"1e17", b"nan", b"inf", b"9" * 400]

@@ -22,7 +22,7 @@ from cuda.bindings import driver as real
 from kernelcast.measure.cuda.device import open_cuda
 from kernelcast.measure.cuda.tensor_maps import ENCODE_TILED
 from kernelcast.measure.device import Clock
-from kernelcast.storage import write_whole
+from kernelcast.support.files import write_whole
 from kernelcast.toolchain.cubin import Cubin
 
 OK = real.CUresult.CUDA_SUCCESS

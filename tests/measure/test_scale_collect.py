@@ -13,10 +13,10 @@ from kernels import EXAMPLES
 
 import kernelcast
 from kernelcast.measure import QUICK
-from kernelcast.scaling.collecting import Plan, collect_table
+from kernelcast.scaling.measured_table import Plan, collect_table
 from kernelcast.scaling.sweeps import sm_counts
 from kernelcast.scaling.table import read_scaling_table
-from kernelcast.views.scale_collect import swept_csv
+from kernelcast.scaling.view.swept import swept_csv
 
 COPY = f"""
 [[launch]]

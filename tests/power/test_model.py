@@ -5,7 +5,7 @@ import pytest
 from kernelcast import Counts, KernelcastError, load_gpu, shipped_gpus
 from kernelcast.gpus import Power, adjusted, gpu_to_toml
 from kernelcast.power import EVENTS, Activity, draw, draw_at, draw_of, settled_mhz
-from kernelcast.power.fitting import Reading, fit_power
+from kernelcast.power.fit import Reading, fit_power
 
 ROUND = Power(
     voltage_mhz=(1000.0, 2000.0),

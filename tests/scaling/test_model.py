@@ -10,7 +10,7 @@ import pytest
 from kernelcast import KernelcastError
 from kernelcast.scaling import evaluation
 from kernelcast.scaling.model import ScalingModel, load_model
-from kernelcast.scaling.recommending import recommend
+from kernelcast.scaling.recommendation import recommend
 from kernelcast.scaling.records import Run, ScalingTable
 from kernelcast.scaling.table import read_scaling_table
 

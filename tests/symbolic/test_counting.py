@@ -212,7 +212,7 @@ def test_a_global_barrier_makes_two_launches():
 
 def test_counts_feed_the_roofline():
     from kernelcast.gpus import load_gpu
-    from kernelcast.timing.roofline import roofline
+    from kernelcast.timing.baselines.roofline import roofline
 
     plain = matmul(prefetch=False).to_counts({"n": 200})
     assert (plain.fp32_fmas, plain.fp32_ops, plain.flops) == (200**3, 0, 2 * 200**3)

@@ -10,7 +10,7 @@ pytest.importorskip("pymbolic")
 from symbolic_recovery import FORMS, recover
 
 from kernelcast.errors import KernelcastError
-from kernelcast.symbolic import Model, fitting, load_fitted
+from kernelcast.symbolic import Model, least_squares, load_fitted
 
 OWN = ("f_a", "f_b", "f_c")
 LINEAR = "p_0 + p_a * f_a + p_b * f_b"
@@ -109,7 +109,7 @@ def test_bad_calibrations_name_the_cause(change, message):
 
 
 def test_no_convergence_names_a_parameter(monkeypatch):
-    monkeypatch.setattr(fitting, "_MOST_EVALUATIONS", 2)
+    monkeypatch.setattr(least_squares, "_MOST_EVALUATIONS", 2)
     with pytest.raises(KernelcastError, match=r"did not converge.* p_[0ab] had moved"):
         fit()
 

@@ -23,10 +23,10 @@ from kernelcast.measure import NoDeviceError, open_device
 from kernelcast.sass.kernel import parse_kernel
 from kernelcast.symbolic.collection import calibration_kernels, generators
 from kernelcast.symbolic.counting import count_kernel
-from kernelcast.symbolic.measuring import measure_cases, run_case
 from kernelcast.symbolic.records import KernelCase
 from kernelcast.symbolic.removal import remove_global_loads, remove_work
 from kernelcast.symbolic.sources import ArrayArgument, case_source
+from kernelcast.symbolic.times import measure_cases, run_case
 from kernelcast.toolchain import compile_source
 from kernelcast.trace import execute
 

@@ -6,8 +6,8 @@ from kernels import EXAMPLES, kernel_of, launch_of
 
 from kernelcast import Buffer, load_gpu
 from kernelcast.errors import LaunchError, TraceError
+from kernelcast.forecaster.stages import forecast_launch
 from kernelcast.launch import Scalar, Struct, TensorMap
-from kernelcast.pipeline import forecast_launch
 from kernelcast.toolchain import BuildOptions, build, compile_source
 from kernelcast.trace import execute
 

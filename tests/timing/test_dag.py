@@ -1,11 +1,11 @@
 from kernels import EXAMPLES, launch_of
 
 from kernelcast import Buffer, load_gpu
-from kernelcast.pipeline import forecast_launch
+from kernelcast.forecaster.stages import forecast_launch
 from kernelcast.sass.costs import cost_of
 from kernelcast.sass.instruction import parse_operation
 from kernelcast.sass.opcodes import Unit
-from kernelcast.timing.dag import Node, longest_path
+from kernelcast.timing.baselines.dag import Node, longest_path
 from kernelcast.toolchain import build
 
 

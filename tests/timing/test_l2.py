@@ -7,7 +7,7 @@ import pytest
 from kernels import launch_of
 
 from kernelcast import Buffer, load_gpu
-from kernelcast.pipeline import forecast_launch
+from kernelcast.forecaster.stages import forecast_launch
 from kernelcast.toolchain import compile_source
 
 SOURCE = """

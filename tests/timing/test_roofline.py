@@ -5,11 +5,11 @@ import pytest
 from kernelcast.counts import Counts
 from kernelcast.errors import KernelcastError
 from kernelcast.gpus import Gpu, Rates, load_gpu
-from kernelcast.timing.mix import instruction_mix
-from kernelcast.timing.peaks import rewarped, warp_threads
-from kernelcast.timing.roofline import roofline
-from kernelcast.timing.roofline_chart import roofline_chart
-from kernelcast.views.roofline_plot import roofline_plot
+from kernelcast.timing.baselines.mix import instruction_mix
+from kernelcast.timing.baselines.peaks import rewarped, warp_threads
+from kernelcast.timing.baselines.roofline import roofline
+from kernelcast.timing.baselines.roofline_chart import roofline_chart
+from kernelcast.timing.baselines.roofline_plot import roofline_plot
 
 RATES = Rates(fp32=128, fp64=2, int32=64, shared_bytes=128, tensor_fp16_fp32=512)
 CARD = Gpu("card", "Card", "sm_86", 10, 1000, 100e9, 4e-6, RATES)

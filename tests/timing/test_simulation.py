@@ -5,8 +5,8 @@ import pytest
 from kernels import launch_of
 
 from kernelcast import Buffer, load_gpu
+from kernelcast.forecaster.stages import forecast_launch
 from kernelcast.gpus import adjusted
-from kernelcast.pipeline import forecast_launch
 from kernelcast.toolchain import compile_source
 
 SOURCE = """

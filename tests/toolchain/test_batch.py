@@ -8,8 +8,8 @@ import pytest
 from kernels import DISTINCT_ARCHITECTURES, EXAMPLES, example, launch_of
 
 from kernelcast import load_gpu
+from kernelcast.forecaster.stages import forecast_launch
 from kernelcast.launch import Buffer
-from kernelcast.pipeline.forecasting import forecast_launch
 from kernelcast.sass import parse_kernel
 from kernelcast.toolchain import BuildOptions, batch, build, listing
 from kernelcast.toolchain.batch import build_unlisted, with_listings

@@ -8,8 +8,8 @@ from kernels import kernel_in, launch_of
 from numpy.testing import assert_array_equal
 
 from kernelcast import load_gpu
+from kernelcast.forecaster.stages import forecast_launch
 from kernelcast.launch import Buffer
-from kernelcast.pipeline import forecast_launch
 from kernelcast.trace import execute
 
 CLUSTERS = Path(__file__).with_name("clusters.cu")

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 
 from kernelcast.errors import TraceError
 from kernelcast.trace import execute, trace
-from kernelcast.trace.slicing import Slicer
+from kernelcast.trace.slices import Slicer
 
 PROGRAMS = Path(__file__).with_name("programs.cu")
 THREADS = 128

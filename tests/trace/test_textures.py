@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from kernelcast import load_gpu
 from kernelcast.errors import LaunchError, TraceError
+from kernelcast.forecaster.stages import forecast_launch
 from kernelcast.launch import Buffer, Struct, Texture
-from kernelcast.pipeline import forecast_launch
 from kernelcast.trace import execute, trace
 
 TEXTURES = Path(__file__).with_name("textures.cu")

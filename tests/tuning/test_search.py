@@ -7,7 +7,7 @@ import random
 import pytest
 
 from kernelcast import KernelcastError
-from kernelcast.tuning.executor import open_executor
+from kernelcast.support.executor import open_executor
 from kernelcast.tuning.problem import TuningParameter
 from kernelcast.tuning.search import Judge, explore
 from kernelcast.tuning.space import Space

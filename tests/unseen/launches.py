@@ -5,9 +5,9 @@ from pathlib import Path
 
 from kernels import kernel_in
 
+from kernelcast.forecaster.prediction import cuda_launch
+from kernelcast.forecaster.stages import prepare
 from kernelcast.gpus import load_gpu
-from kernelcast.pipeline.forecasting import prepare
-from kernelcast.pipeline.predicting import cuda_launch
 
 CARDS = ["t4", "a100-sxm4-40gb", "rtx-4090", "h100-sxm", "rtx-5090"]
 FLAGS = {"debug.cu": ("-G",), "fast_math.cu": ("--use_fast_math",)}

@@ -7,9 +7,9 @@ from dataclasses import replace
 import pytest
 from unseen.launches import CARDS, CASES, FEW, SOURCES, N, setting_of
 
-from kernelcast.advice.judging import judge
+from kernelcast.advice.judgement import judge
+from kernelcast.forecaster.stages import forecast_setting
 from kernelcast.gpus import load_gpu
-from kernelcast.pipeline.forecasting import forecast_setting
 from kernelcast.trace.bounds import STRAY
 
 ADVISED = "a100-sxm4-40gb"

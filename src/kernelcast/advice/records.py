@@ -54,7 +54,9 @@ class BottleneckScores:
 
 
 @dataclass(frozen=True)
-class Advice:
+class Assessment:
+    """All that `Advice` says, which is what its views take."""
+
     forecast: Forecast
     gpu: Gpu
     objective: Literal["time", "energy", "power"]
@@ -66,8 +68,3 @@ class Advice:
     """The traced launch; of a launch file, the costliest. It is not a stable interface."""
     stalls: Array = field(repr=False, compare=False)
     """Its warp cycles on the busiest SM, by instruction and `Stall`."""
-
-    def _repr_html_(self) -> str:
-        from kernelcast.views.report.notebook import advice_html
-
-        return advice_html(self)

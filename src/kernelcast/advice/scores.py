@@ -6,7 +6,7 @@ from kernelcast.advice.records import BottleneckScores
 from kernelcast.advice.subject import Subject
 from kernelcast.sass.costs import SCHEDULERS
 from kernelcast.sass.opcodes import Space, Unit
-from kernelcast.timing.dag import latencies, warp_path_cycles
+from kernelcast.timing.baselines.dag import latencies, warp_path_cycles
 from kernelcast.trace.values import Array
 
 _GLOBAL_WIDTH_BYTES = 16

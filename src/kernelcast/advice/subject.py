@@ -15,7 +15,7 @@ from kernelcast.sass.opcodes import Space
 from kernelcast.sass.signatures import access_bytes
 from kernelcast.timing.estimate import Estimate
 from kernelcast.timing.setting import Setting
-from kernelcast.timing.state import Stall
+from kernelcast.timing.sm.state import Stall
 from kernelcast.trace import Trace
 from kernelcast.trace.totals import Totals
 from kernelcast.trace.values import Array

@@ -9,8 +9,8 @@ import numpy as np
 from kernelcast.gpus import Gpu, occupancy
 from kernelcast.sass import Kernel
 from kernelcast.sass.instruction import Instruction, parse_operation
-from kernelcast.timing.l2 import Traffic
-from kernelcast.timing.placement import Placement
+from kernelcast.timing.memory.l2 import Traffic
+from kernelcast.timing.memory.placement import Placement
 from kernelcast.timing.setting import Setting
 from kernelcast.trace import Trace
 from kernelcast.trace.plan import is_recorded

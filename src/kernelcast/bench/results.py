@@ -49,7 +49,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from kernelcast.errors import KernelcastError
-from kernelcast.limits import read_bounded
+from kernelcast.support.limits import read_bounded
 
 FORMAT_VERSION = 1
 

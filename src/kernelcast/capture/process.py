@@ -7,7 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from kernelcast.capture import queries
-from kernelcast.capture.binding import Binder
+from kernelcast.capture.arguments import Binder
 from kernelcast.capture.channel import Reply, Request
 from kernelcast.capture.code import DeviceKernel, Module
 from kernelcast.capture.graphs import Graphs

@@ -8,7 +8,7 @@ from typer import Option
 import kernelcast
 from kernelcast.cli import options
 from kernelcast.cli.incomplete import check_complete
-from kernelcast.cli.launching import CardWords, LaunchWords, grouped
+from kernelcast.cli.launch_words import CardWords, LaunchWords, grouped
 from kernelcast.cli.output import check_output, show
 
 
@@ -30,7 +30,7 @@ def advise(
     as_json: options.Json = False,
 ) -> None:
     """Say what to change in a kernel, on which line, and what it would save."""
-    from kernelcast.views.advice import advice_document, advice_text
+    from kernelcast.advice.view import advice_document, advice_text
 
     if html:
         check_output(html, (file, Path(gpu)))
@@ -38,14 +38,14 @@ def advise(
     card = setting.card(gpu, launch)
     advice = kernelcast.advise(file, card, *launch.shape, objective=objective, **launch.keywords)
     if html:
-        from kernelcast.storage import write_whole
-        from kernelcast.views.report import report_html
+        from kernelcast.advice.report import report_html
+        from kernelcast.support.files import write_whole
 
         write_whole(html, report_html(advice).encode(errors="backslashreplace"))
     document, lines = advice_document(advice), advice_text(advice)
     if listing:
-        from kernelcast.advice.annotation import annotate_setting
-        from kernelcast.views.listing import listing_document, listing_text
+        from kernelcast.listing.annotation import annotate_setting
+        from kernelcast.listing.view.annotation import listing_document, listing_text
 
         annotation = annotate_setting(advice.setting, advice.stalls)
         document = {**document, "listing": listing_document(annotation)}

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from kernelcast.cli import options
-from kernelcast.cli.launching import LaunchWords, grouped
+from kernelcast.cli.launch_words import LaunchWords, grouped
 from kernelcast.cli.output import show
 
 File = Annotated[
@@ -36,8 +36,8 @@ def annotate(
 
     With --grid the launch is simulated. Without it, the figures are for one loop iteration.
     """
-    from kernelcast.advice import annotating
-    from kernelcast.views.listing import listing_document, listing_text
+    from kernelcast.listing import inputs
+    from kernelcast.listing.view.annotation import listing_document, listing_text
 
-    annotation = annotating.annotate(file, gpu, *launch.shape, **launch.keywords)
+    annotation = inputs.annotate(file, gpu, *launch.shape, **launch.keywords)
     show(as_json, listing_document(annotation), listing_text(annotation, whole))

@@ -13,7 +13,7 @@ from kernelcast import __version__
 from kernelcast.cli.completion import VARIABLE
 from kernelcast.cli.output import show_error, write
 from kernelcast.errors import CompileError, KernelcastError
-from kernelcast.views.layout import WIDTH
+from kernelcast.support.terminal import WIDTH
 
 _COMMANDS = (
     "predict",

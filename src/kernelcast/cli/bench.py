@@ -11,7 +11,7 @@ from kernelcast.cli import options
 from kernelcast.cli.output import check_output, show, write
 from kernelcast.cli.progress import progress
 from kernelcast.errors import KernelcastError
-from kernelcast.storage import write_whole
+from kernelcast.support.files import write_whole
 
 bench = Typer(help="Measure a device with microbenchmarks, and infer a GPU file.")
 
@@ -59,11 +59,11 @@ def infer(
     as_json: options.Json = False,
 ) -> None:
     """Analyse a latency curve, or the raw results of a run."""
-    from kernelcast.bench.inference.workflow import holds_raw_results
-    from kernelcast.views.hierarchy import hierarchy_document, hierarchy_text
+    from kernelcast.bench.view.hierarchy import hierarchy_document, hierarchy_text
+    from kernelcast.bench.workflow import holds_raw_results
 
     if plot:
-        from kernelcast.views.plots import image_format
+        from kernelcast.support.images import image_format
 
         image_format(plot)
         check_output(plot, (file,))
@@ -97,16 +97,16 @@ def _plot(hierarchy: "kernelcast.Hierarchy | None", path: Path | None) -> list[P
         return []
     if hierarchy is None:
         raise KernelcastError("the results have no memory levels to plot; leave out --plot")
-    from kernelcast.views.bench_plots import latency_plot
-    from kernelcast.views.plots import image_format
+    from kernelcast.bench.view.plots import latency_plot
+    from kernelcast.support.images import image_format
 
     write_whole(path, latency_plot(hierarchy, image_format(path)))
     return [path]
 
 
 def _save(calibration: "kernelcast.Calibration", output: Path) -> list[Path]:
+    from kernelcast.bench.view.plots import calibration_plots
     from kernelcast.gpus import gpu_to_toml
-    from kernelcast.views.bench_plots import calibration_plots
 
     write_whole(output, gpu_to_toml(calibration.gpu).encode(errors="replace"))
     written = [output]
@@ -117,7 +117,7 @@ def _save(calibration: "kernelcast.Calibration", output: Path) -> list[Path]:
 
 
 def _show(calibration: "kernelcast.Calibration", written: list[Path], as_json: bool) -> None:
-    from kernelcast.views.calibration import calibration_document, calibration_text
+    from kernelcast.bench.view.calibration import calibration_document, calibration_text
 
     document = calibration_document(calibration, written)
     show(as_json, document, calibration_text(calibration, written))

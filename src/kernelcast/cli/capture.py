@@ -37,7 +37,7 @@ def capture(
     Kernels do not run, so a program that checks its results needs --stop-after.
     """
     from kernelcast import capture as capturing
-    from kernelcast.views.capture import capture_document, capture_text
+    from kernelcast.capture.view import capture_document, capture_text
 
     check_output(output, [Path(gpu), Path(command[0])])
     captured = capturing.capture(

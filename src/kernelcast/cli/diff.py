@@ -37,9 +37,9 @@ def diff(
     as_json: options.Json = False,
 ) -> None:
     """Explain what changed between two saved forecasts. Exits 1 if a gate fails."""
-    from kernelcast.storage import write_whole
-    from kernelcast.views import difference as view
-    from kernelcast.views.sarif import difference_sarif, repository_root
+    from kernelcast.comparison import view as view
+    from kernelcast.comparison.sarif import difference_sarif, repository_root
+    from kernelcast.support.files import write_whole
 
     for output in filter(None, (markdown, sarif)):
         check_output(output, (old, new))

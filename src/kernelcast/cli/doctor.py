@@ -16,8 +16,8 @@ def doctor(
 ) -> None:
     """Show the toolchain, extras, devices and cache. Exits 1 if a forecast would lack a tool."""
     from kernelcast.doctor import diagnose
+    from kernelcast.doctor import view as view
     from kernelcast.toolchain.cache_contents import clear_cache
-    from kernelcast.views import doctor as view
 
     if clear:
         removed = clear_cache()

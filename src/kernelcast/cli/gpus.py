@@ -19,7 +19,7 @@ def gpus(
     as_json: options.Json = False,
 ) -> None:
     """List the cards, or show one card's figures with their origins."""
-    from kernelcast.views.cards import card_document, card_text, cards_document, cards_text
+    from kernelcast.gpus.view import card_document, card_text, cards_document, cards_text
 
     if gpu is None:
         cards = kernelcast.shipped_gpus()

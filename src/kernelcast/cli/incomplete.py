@@ -4,9 +4,9 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from kernelcast.cli.launching import LaunchWords
+from kernelcast.cli.launch_words import LaunchWords
 from kernelcast.errors import KernelcastError, LaunchError
-from kernelcast.views.layout import shortened
+from kernelcast.support.terminal import shortened
 
 _MOST_KERNELS = 8
 _MOST_SIGNATURE_CHARACTERS = 240
@@ -17,7 +17,7 @@ def check_complete(launch: LaunchWords, file: Path, gpu: str) -> None:
     if launch.grid is not None and launch.block is not None:
         return
     from kernelcast.launch_files import is_launch_file
-    from kernelcast.pipeline.triton_launches import is_triton_input
+    from kernelcast.workload.triton_launch import is_triton_input
 
     if is_launch_file(file):
         return
@@ -36,8 +36,8 @@ def check_complete(launch: LaunchWords, file: Path, gpu: str) -> None:
 
 
 def _choices(launch: LaunchWords, file: Path, gpu: str) -> Iterator[str]:
-    from kernelcast.pipeline.inspecting import inspect
-    from kernelcast.views.inspection import continued
+    from kernelcast.listing.inspection import inspect
+    from kernelcast.listing.view.inspection import continued
 
     given = launch.keywords
     try:

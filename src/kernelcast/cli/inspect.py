@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import kernelcast
-from kernelcast.cli import compiling, options
+from kernelcast.cli import build_options, options
 from kernelcast.cli.output import show
 
 File = Annotated[
@@ -40,16 +40,16 @@ def inspect(
     defines: options.Defines = None,
     include_dirs: options.IncludeDirs = None,
     flags: options.Flags = None,
-    pre_includes: compiling.PreIncludes = None,
-    stub_includes: compiling.StubIncludes = None,
-    nvcc: compiling.Nvcc = None,
-    compile_commands: compiling.CompileCommands = None,
+    pre_includes: build_options.PreIncludes = None,
+    stub_includes: build_options.StubIncludes = None,
+    nvcc: build_options.Nvcc = None,
+    compile_commands: build_options.CompileCommands = None,
     cuda: options.Cuda = 13,
     as_json: options.Json = False,
 ) -> None:
     """List a file's kernels and their resources, with a launch to start from."""
+    from kernelcast.listing.view.inspection import inspection_document, inspection_text
     from kernelcast.toolchain import DEFAULT_CUDA
-    from kernelcast.views.inspection import inspection_document, inspection_text
 
     if limit is None and not as_json:
         limit = _SCREENFUL
@@ -60,7 +60,7 @@ def inspect(
         limit=limit or None,
         defines=options.assignments("-D", defines, default="1"),
         include_dirs=include_dirs or (),
-        flags=compiling.all_flags(flags, pre_includes, stub_includes, nvcc, compile_commands),
+        flags=build_options.all_flags(flags, pre_includes, stub_includes, nvcc, compile_commands),
         cuda=cuda,
     )
     repeated = (

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 import kernelcast
 from kernelcast.cli import options
-from kernelcast.cli.launching import LaunchWords, grouped
+from kernelcast.cli.launch_words import LaunchWords, grouped
 from kernelcast.cli.output import show
 
 File = Annotated[
@@ -33,7 +33,7 @@ def measure(
 
     The launch is written as for predict. Buffers such as 'f32[4096]' are filled with random data.
     """
-    from kernelcast.views.measurement import measurement_document, measurement_text
+    from kernelcast.measure.view import measurement_document, measurement_text
 
     result = kernelcast.measure_launch(
         file, device, *launch.shape, quick=quick, timeout_s=timeout_s, **launch.keywords

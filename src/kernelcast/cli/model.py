@@ -12,10 +12,10 @@ from kernelcast.cli import options
 from kernelcast.cli.output import check_output, show
 from kernelcast.cli.progress import progress
 from kernelcast.errors import KernelcastError
-from kernelcast.expressions import evaluate, evaluate_int
-from kernelcast.storage import write_whole
-from kernelcast.symbolic.loading import kernel_file, load_case
-from kernelcast.tables import read_text
+from kernelcast.support.expressions import evaluate, evaluate_int
+from kernelcast.support.files import write_whole
+from kernelcast.support.tables import read_text
+from kernelcast.symbolic.user_files import kernel_file, load_case
 
 if TYPE_CHECKING:
     from kernelcast.symbolic import KernelCase, Model
@@ -49,7 +49,7 @@ def count(
     """Count a kernel's work as formulas of its sizes."""
     case = _case(kernel, _sizes(size), subgroup_size)
     counts = symbolic.count_kernel(case.kernel, subgroup_size)
-    from kernelcast.views.symbolic import counts_document, counts_text
+    from kernelcast.symbolic.view import counts_document, counts_text
 
     sizes = case.sizes if case.sizes or gpu or not counts.parameters else None
     card = symbolic.estimate_on_card(counts.to_counts(case.sizes), gpu) if gpu else None
@@ -60,7 +60,7 @@ def count(
 def kernels(tag: _Tags = None, as_json: options.Json = False) -> None:
     """List the calibration kernels that tags select."""
     cases = symbolic.calibration_kernels(tag or ())
-    from kernelcast.views.symbolic import kernels_document, kernels_text
+    from kernelcast.symbolic.view import kernels_document, kernels_text
 
     show(as_json, kernels_document(cases), kernels_text(cases))
 
@@ -109,7 +109,7 @@ def fit(
             timed = symbolic.measure_cases(cases, str(device), report, fresh)
         fitted = chosen.fit(timed, subgroup_size)
     fitted.save(output)
-    from kernelcast.views.symbolic import fitted_document, fitted_text
+    from kernelcast.symbolic.view import fitted_document, fitted_text
 
     show(as_json, fitted_document(fitted, output), fitted_text(fitted, output))
 
@@ -130,11 +130,11 @@ def predict(
 ) -> None:
     """Predict a kernel's time, and its cost by term."""
     fitted = symbolic.load_fitted(file)
-    from kernelcast.views.symbolic import predictions_document, predictions_text
+    from kernelcast.symbolic.view import predictions_document, predictions_text
 
     swept, values = _sweep(sweep) if sweep else ("", [])
     if plot:
-        from kernelcast.views.plots import image_format
+        from kernelcast.support.images import image_format
 
         image_format(plot)
         check_output(plot, (file, kernel_file(kernel)))
@@ -145,7 +145,7 @@ def predict(
     sizes = [{**case.sizes, swept: value} for value in values] or [dict(case.sizes)]
     found = [fitted.predict(case.kernel, each) for each in sizes]
     if plot:
-        from kernelcast.views.symbolic_plot import size_plot
+        from kernelcast.symbolic.plot import size_plot
 
         title = " on ".join(filter(None, (case.name, fitted.device)))
         write_whole(plot, size_plot(title, swept, values, found, image_format(plot)))

@@ -19,7 +19,7 @@ def occupancy(
     as_json: options.Json = False,
 ) -> None:
     """Count the blocks and warps that an SM holds."""
-    from kernelcast.views.cards import occupancy_document, occupancy_text
+    from kernelcast.gpus.view import occupancy_document, occupancy_text
 
     card = kernelcast.load_gpu(gpu)
     resident = kernelcast.occupancy(card, block, registers, shared)

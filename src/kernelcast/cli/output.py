@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TextIO
 
 from kernelcast.errors import KernelcastError
-from kernelcast.views.documents import Document, to_json
-from kernelcast.views.layout import WIDTH, paragraph, printable
+from kernelcast.support.documents import Document, to_json
+from kernelcast.support.terminal import WIDTH, paragraph, printable
 
 
 def show(as_json: bool, document: Document, lines: Sequence[str]) -> None:

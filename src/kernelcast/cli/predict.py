@@ -4,9 +4,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 import kernelcast
-from kernelcast.cli import options, relating
+from kernelcast.cli import options, related
 from kernelcast.cli.incomplete import check_complete
-from kernelcast.cli.launching import CardWords, LaunchWords, grouped
+from kernelcast.cli.launch_words import CardWords, LaunchWords, grouped
 from kernelcast.cli.progress import progress
 from kernelcast.errors import KernelcastError
 
@@ -19,23 +19,23 @@ def predict(
     setting: CardWords,
     model: options.Model = "sim",
     prices: options.Prices = None,
-    sweeps: relating.SweepTexts = None,
-    objective: relating.Objective = None,
-    max_slowdown: relating.MaxSlowdown = None,
-    plot: relating.Plot = None,
-    anchor_text: relating.AnchorText = None,
+    sweeps: related.SweepTexts = None,
+    objective: related.Objective = None,
+    max_slowdown: related.MaxSlowdown = None,
+    plot: related.Plot = None,
+    anchor_text: related.AnchorText = None,
     as_json: options.Json = False,
 ) -> None:
     """Forecast a launch's time, power and energy, and what limits it, on one card or several.
 
     Any number may be an expression of --set names, -D names and sms, as in --grid 'cdiv(N,256)'.
     """
-    from kernelcast.pipeline.predicting import LaunchOptions
-    from kernelcast.pipeline.sweeping import parse_setting_sweeps, parse_sweep
+    from kernelcast.forecaster.prediction import LaunchOptions
+    from kernelcast.forecaster.sweeps import parse_setting_sweeps, parse_sweep
 
-    relating.check_plot(plot, bool(sweeps), (file, *map(Path, gpus)))
+    related.check_plot(plot, bool(sweeps), (file, *map(Path, gpus)))
     check_complete(launch, file, gpus[0])
-    anchor = relating.chosen_anchor(anchor_text)
+    anchor = related.chosen_anchor(anchor_text)
     keywords: LaunchOptions = {**launch.keywords, "model": model}
     words = [*vars(setting).values(), launch.grid, launch.block, *(launch.args or ())]
     axes = parse_setting_sweeps(sweeps or (), filter(None, words))
@@ -60,7 +60,7 @@ def predict(
                 progress=report,
                 **keywords,
             )
-        relating.show_settings(as_json, points, plot)
+        related.show_settings(as_json, points, plot)
     elif sweeps:
         name, values = parse_sweep(sweeps[-1])
         with progress("Forecasting") as report:
@@ -75,14 +75,14 @@ def predict(
                 **asdict(setting),
                 **keywords,
             )
-        relating.show_sweep(as_json, swept, plot)
+        related.show_sweep(as_json, swept, plot)
     elif len(gpus) > 1 or prices:
         hourly = options.assignments("--price", prices, example="l4=0.80")
         comparison = kernelcast.compare(
             file, gpus, *launch.shape, prices=hourly, **asdict(setting), **keywords
         )
-        relating.show_comparison(as_json, comparison, anchor)
+        related.show_comparison(as_json, comparison, anchor)
     else:
         card = setting.card(gpus[0], launch)
         forecast = kernelcast.predict(file, card, *launch.shape, **keywords)
-        relating.show_forecast(as_json, forecast, card, anchor)
+        related.show_forecast(as_json, forecast, card, anchor)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from kernelcast.cli import options, relating
+from kernelcast.cli import options, related
 from kernelcast.cli.output import check_output, show, write
 from kernelcast.errors import KernelcastError
 
@@ -37,7 +37,7 @@ def profile(
             help="Find the best core clock, of the usual range or of such as 900..1400:+100.",
         ),
     ] = None,
-    max_slowdown: relating.MaxSlowdown = None,
+    max_slowdown: related.MaxSlowdown = None,
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Draw the roofline: .png, .svg or .pdf.")
     ] = None,
@@ -48,16 +48,16 @@ def profile(
     as_json: options.Json = False,
 ) -> None:
     """Rank what to fix from a profiler's export, and forecast it on another card or clock."""
-    from kernelcast.advice.profiling import analyse_profile, roofline_charts
-    from kernelcast.storage import write_whole
-    from kernelcast.views.profile import profile_text
-    from kernelcast.views.profile_document import profile_json
+    from kernelcast.profiles.analysis.analyser import analyse_profile, roofline_charts
+    from kernelcast.profiles.view.document import profile_json
+    from kernelcast.profiles.view.text import profile_text
+    from kernelcast.support.files import write_whole
 
     if sweep is not None:
         if to or plot:
             raise KernelcastError("--sweep is over the profiled card; leave out --to and --plot")
-        from kernelcast.advice.profile_clocks import sweep_profile
-        from kernelcast.views.profile_clocks import clocks_document, clocks_text
+        from kernelcast.profiles.analysis.clocks import sweep_profile
+        from kernelcast.profiles.view.clocks import clocks_document, clocks_text
 
         clocks, slowdown = _clocks(sweep), None if max_slowdown is None else max_slowdown / 100
         profiled = analyse_profile(exports, gpu, decimal=decimal)
@@ -67,8 +67,8 @@ def profile(
     if objective == "edp" or max_slowdown is not None:
         raise KernelcastError("edp and --max-slowdown choose among clocks; add --sweep core_mhz")
     if plot:
-        from kernelcast.views.plots import image_format
-        from kernelcast.views.roofline_plot import roofline_plot
+        from kernelcast.support.images import image_format
+        from kernelcast.timing.baselines.roofline_plot import roofline_plot
 
         check_output(plot, [*exports, *(Path(card) for card in (gpu, to) if card)])
         image_format(plot)
@@ -87,7 +87,7 @@ def profile(
 
 
 def _clocks(sweep: str) -> tuple[float, ...] | None:
-    from kernelcast.pipeline.sweeping import parse_setting_sweeps
+    from kernelcast.forecaster.sweeps import parse_setting_sweeps
 
     axes = parse_setting_sweeps([sweep])
     if "core_mhz" not in axes:

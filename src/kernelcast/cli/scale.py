@@ -13,7 +13,7 @@ from kernelcast.cli.output import check_output, show
 from kernelcast.cli.progress import progress
 from kernelcast.cli.scale_collect import collect, simulate
 from kernelcast.errors import KernelcastError
-from kernelcast.storage import write_whole
+from kernelcast.support.files import write_whole
 
 scale = Typer(help="Learn how kernels scale with clocks and compute units.")
 
@@ -38,7 +38,7 @@ def train(
 ) -> None:
     """Learn from a table how a card's kernels scale."""
     from kernelcast.scaling import ScalingModel, read_scaling_table
-    from kernelcast.views.scaling_training import training_document, training_text
+    from kernelcast.scaling.view.evaluation import training_document, training_text
 
     check_output(output, (table,))
     runs = read_scaling_table(table)
@@ -94,7 +94,7 @@ def predict(
     """Forecast other settings from one run, and recommend one."""
     from kernelcast.scaling import load_model, read_runs, scale_runs
     from kernelcast.scaling.scaled_runs import parse_setting
-    from kernelcast.views.scaling import scaled_document, scaled_text
+    from kernelcast.scaling.view.forecast import scaled_document, scaled_text
 
     _check_plot(plot, [*runs, Path(model)])
     if max_slowdown is not None and not 0 <= max_slowdown < math.inf:
@@ -114,8 +114,8 @@ def predict(
     slowdown = None if max_slowdown is None else max_slowdown / 100
     scaled = scale_runs(load_model(model), bases, targets, slowdown, max_power, allow_missing)
     if plot:
-        from kernelcast.views.plots import image_format
-        from kernelcast.views.scaling_plots import surfaces_plot
+        from kernelcast.scaling.view.plots import surfaces_plot
+        from kernelcast.support.images import image_format
 
         write_whole(plot, surfaces_plot(scaled, image_format(plot)))
     show(as_json, scaled_document(scaled), scaled_text(scaled))
@@ -125,7 +125,7 @@ def predict(
 def evaluate(table: _Table, method: _Method = "best", as_json: options.Json = False) -> None:
     """Score a method, leaving out one application at a time."""
     from kernelcast.scaling import evaluate, read_scaling_table
-    from kernelcast.views.scaling_training import scores_document, scores_text
+    from kernelcast.scaling.view.evaluation import scores_document, scores_text
 
     runs = read_scaling_table(table)
     with progress("Holding out applications") as report:
@@ -144,13 +144,13 @@ def explain(
 ) -> None:
     """Show what drives throughput and power, and compare cards."""
     from kernelcast.scaling import explain, read_scaling_table
-    from kernelcast.views.scaling_explanation import explanation_document, explanation_text
+    from kernelcast.scaling.view.explanation import explanation_document, explanation_text
 
     _check_plot(plot, filter(None, (table, other)))
     explanation = explain(read_scaling_table(table), read_scaling_table(other) if other else None)
     if plot:
-        from kernelcast.views.plots import image_format
-        from kernelcast.views.scaling_plots import explanation_plot
+        from kernelcast.scaling.view.plots import explanation_plot
+        from kernelcast.support.images import image_format
 
         write_whole(plot, explanation_plot(explanation, image_format(plot)))
     show(as_json, explanation_document(explanation), explanation_text(explanation))
@@ -162,7 +162,7 @@ scale.command()(simulate)
 
 def _check_plot(plot: Path | None, inputs: Iterable[Path]) -> None:
     if plot:
-        from kernelcast.views.plots import image_format
+        from kernelcast.support.images import image_format
 
         image_format(plot)
         check_output(plot, inputs)

@@ -11,7 +11,7 @@ from kernelcast.cli import measure, options
 from kernelcast.cli.output import check_output, show
 from kernelcast.cli.progress import Report, progress
 from kernelcast.errors import KernelcastError
-from kernelcast.storage import write_whole
+from kernelcast.support.files import write_whole
 
 if TYPE_CHECKING:
     from kernelcast.scaling.sweeps import Swept
@@ -53,8 +53,8 @@ def collect(
     Run it again to resume. The CUDA path has never run on a card.
     """
     from kernelcast.measure import FULL, QUICK
-    from kernelcast.scaling.collecting import Plan, collect_table
     from kernelcast.scaling.journal import journal_of
+    from kernelcast.scaling.measured_table import Plan, collect_table
 
     clocks = (_numbers("--core-mhz", core_mhz) or (), _numbers("--mem-mhz", mem_mhz) or ())
     effort = replace(QUICK if quick else FULL, timeout_s=timeout_s)
@@ -83,7 +83,7 @@ def simulate(
 ) -> None:
     """Forecast launches over SM counts and both clocks, into a table that is marked simulated."""
     from kernelcast.scaling.journal import journal_of
-    from kernelcast.scaling.simulating import simulate_table
+    from kernelcast.scaling.simulated_table import simulate_table
 
     axes = _numbers("--sms", sms), _numbers("--core-mhz", core_mhz), _numbers("--mem-mhz", mem_mhz)
     check_output(output, [*files, Path(gpu)])
@@ -103,7 +103,7 @@ def _numbers(option: str, text: str | None) -> list[float] | None:
 
 
 def _save(swept: "Swept", output: Path) -> None:
-    from kernelcast.views.scale_collect import swept_csv
+    from kernelcast.scaling.view.swept import swept_csv
 
     write_whole(output, swept_csv(swept).encode())
 
@@ -118,7 +118,7 @@ def _saver(output: Path, report: Report) -> Callable[["Swept"], None]:
 
 
 def _finish(swept: "Swept", output: Path, as_json: bool) -> None:
-    from kernelcast.views.scale_collect import swept_document, swept_text
+    from kernelcast.scaling.view.swept import swept_document, swept_text
 
     if not swept.rows:
         raise KernelcastError("\n".join(("no launch gave a row:", *swept.failures)))

@@ -9,7 +9,7 @@ from typer import Argument, Option
 import kernelcast
 from kernelcast.cli import options
 from kernelcast.cli.incomplete import check_complete
-from kernelcast.cli.launching import CardWords, LaunchWords, grouped
+from kernelcast.cli.launch_words import CardWords, LaunchWords, grouped
 from kernelcast.cli.output import check_output, show
 from kernelcast.cli.progress import progress
 from kernelcast.errors import KernelcastError
@@ -75,11 +75,11 @@ def tune(
     as_json: options.Json = False,
 ) -> None:
     """Rank a tuning space by forecast time, energy or power. A rerun continues the last one."""
-    from kernelcast.pipeline.sweeping import parse_parameter
-    from kernelcast.storage import write_whole
+    from kernelcast.forecaster.sweeps import parse_parameter
+    from kernelcast.support.files import write_whole
+    from kernelcast.tuning.result_files import tuning_csv, tuning_t4
     from kernelcast.tuning.tuner import is_problem_file
-    from kernelcast.views.tuning import tuning_document, tuning_text
-    from kernelcast.views.tuning_files import tuning_csv, tuning_t4
+    from kernelcast.tuning.view import tuning_document, tuning_text
 
     writers = {".json": tuning_t4, ".csv": tuning_csv}
     inputs = [problem, Path(gpu), *(Path(each) for each in (rows, confirm) if each)]

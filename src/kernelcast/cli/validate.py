@@ -43,17 +43,17 @@ def validate(
     as_json: options.Json = False,
 ) -> None:
     """Score forecasts against measured times."""
-    from kernelcast.storage import write_whole
+    from kernelcast.accuracy.view import rows_csv, validation_document, validation_text
+    from kernelcast.support.files import write_whole
     from kernelcast.tuning.problem import read_problem
-    from kernelcast.views.validation import rows_csv, validation_document, validation_text
 
     parsed = read_problem(problem)
     for output in filter(None, (plot, rows)):
         check_output(output, (problem, measured, parsed.source, Path(gpu)))
     if plot:
-        from kernelcast.views import plots
+        from kernelcast.support import images
 
-        plots.image_format(plot)
+        images.image_format(plot)
         if rows and rows.resolve() == plot.resolve():
             raise KernelcastError(f"--plot and --rows both name {plot}; give each its own file")
     with progress("Forecasting rows") as report:
@@ -73,5 +73,7 @@ def validate(
     if rows:
         write_whole(rows, rows_csv(validation).encode(errors="backslashreplace"))
     if plot:
-        write_whole(plot, plots.validation_plot(validation, plots.image_format(plot)))
+        from kernelcast.accuracy.plot import validation_plot
+
+        write_whole(plot, validation_plot(validation, images.image_format(plot)))
     show(as_json, validation_document(validation), validation_text(validation))

@@ -7,9 +7,9 @@ from typing import Annotated
 from typer import Option
 
 import kernelcast
-from kernelcast.cli import options, relating
+from kernelcast.cli import options, related
 from kernelcast.cli.incomplete import check_complete
-from kernelcast.cli.launching import CardWords, LaunchWords, grouped
+from kernelcast.cli.launch_words import CardWords, LaunchWords, grouped
 from kernelcast.cli.output import show, write
 from kernelcast.errors import KernelcastError
 
@@ -35,11 +35,11 @@ def what_if(
     as_json: options.Json = False,
 ) -> None:
     """Forecast a launch with other block sizes, register caps, occupancies and work per thread."""
-    from kernelcast.pipeline.sweeping import parse_sweep
-    from kernelcast.views.forecast import stray_warnings
-    from kernelcast.views.what_if import what_if_document, what_if_text
+    from kernelcast.alternatives.view import what_if_document, what_if_text
+    from kernelcast.forecaster.sweeps import parse_sweep
+    from kernelcast.forecaster.view.forecast import stray_warnings
 
-    relating.check_plot(plot, True, (file, Path(gpu)))
+    related.check_plot(plot, True, (file, Path(gpu)))
     try:
         values = None if vary is None else parse_sweep(vary)
     except KernelcastError as error:
@@ -48,9 +48,9 @@ def what_if(
     card = setting.card(gpu, launch)
     found = kernelcast.what_if(file, card, *launch.shape, vary=values, **launch.keywords)
     if plot:
-        from kernelcast.storage import write_whole
-        from kernelcast.views.plots import image_format
-        from kernelcast.views.what_if_plot import what_if_plot
+        from kernelcast.alternatives.plot import what_if_plot
+        from kernelcast.support.files import write_whole
+        from kernelcast.support.images import image_format
 
         write_whole(plot, what_if_plot(found, image_format(plot)))
     show(as_json, what_if_document(found), what_if_text(found))

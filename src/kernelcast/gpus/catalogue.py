@@ -6,6 +6,8 @@ import re
 from pathlib import Path
 
 from kernelcast.errors import KernelcastError
+from kernelcast.forecast import Occupancy
+from kernelcast.gpus import residency
 from kernelcast.gpus.gpu import Gpu
 from kernelcast.gpus.reader import GpuFile, read_gpu_file
 
@@ -96,3 +98,13 @@ def _card_id(name: str) -> str:
         f"unknown GPU '{name}'.{hint} 'kernelcast gpus' lists the shipped cards; "
         "for another, give the path of a GPU file (*.toml)"
     )
+
+
+def occupancy(
+    gpu: str | Path | Gpu, block: int, registers: int, shared_bytes: int = 0
+) -> Occupancy:
+    """What one SM holds of blocks of `block` threads, as the CUDA runtime computes it.
+
+    `registers` is per thread, and `shared_bytes` a block's static and dynamic shared memory.
+    """
+    return residency.occupancy(load_gpu(gpu), block, registers, shared_bytes)

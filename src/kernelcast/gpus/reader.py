@@ -10,8 +10,8 @@ from typing import Any, get_args
 from kernelcast.errors import KernelcastError
 from kernelcast.gpus.gpu import Gpu, Origin, OriginKind
 from kernelcast.gpus.schema import FORMAT_VERSION, IDENTITY, KEYS, LABELS, SECTIONS, Value
-from kernelcast.limits import MOST_DESCRIPTION_BYTES, load_toml
-from kernelcast.tables import read_text
+from kernelcast.support.limits import MOST_DESCRIPTION_BYTES, load_toml
+from kernelcast.support.tables import read_text
 
 _KINDS = get_args(OriginKind)
 

@@ -1,5 +1,6 @@
 """Launch files: one launch or a sequence, as TOML. docs/launch-files.md gives the format."""
 
+from kernelcast.launch_files.argument_text import bytes_text, pointer_text, tensor_map_text
 from kernelcast.launch_files.order import compact_order, expand_order
 from kernelcast.launch_files.reader import is_launch_file, read_launch_file
 from kernelcast.launch_files.records import (
@@ -10,7 +11,6 @@ from kernelcast.launch_files.records import (
     LibraryEntry,
     Mode,
 )
-from kernelcast.launch_files.spelling import bytes_text, pointer_text, tensor_map_text
 from kernelcast.launch_files.writer import write_launch_file
 
 __all__ = [

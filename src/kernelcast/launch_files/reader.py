@@ -15,7 +15,7 @@ from kernelcast.launch_files.records import (
     LaunchFileError,
     LibraryEntry,
 )
-from kernelcast.limits import MOST_DESCRIPTION_BYTES, load_toml, read_bounded
+from kernelcast.support.limits import MOST_DESCRIPTION_BYTES, load_toml, read_bounded
 
 _Check: TypeAlias = Callable[[str, Any], Any]
 """Takes a key and its value, and gives the value as the records hold it."""

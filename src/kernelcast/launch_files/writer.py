@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelcast.launch_files.records import FORMAT_VERSION, KernelEntry, LaunchFile, LibraryEntry
-from kernelcast.storage import write_whole
+from kernelcast.support.files import write_whole
 
 _WIDTH = 100
 

@@ -7,6 +7,8 @@ with open_device("opencl:0") as device:
     print(measure_call(device, call, QUICK).time_s)
 """
 
+from kernelcast.measure.back_ends import open_device
+from kernelcast.measure.calls import is_busy, measure_call
 from kernelcast.measure.device import Call, Device, DeviceInfo, LoadedKernel, Local, Memory
 from kernelcast.measure.errors import (
     DeviceError,
@@ -16,11 +18,9 @@ from kernelcast.measure.errors import (
 )
 from kernelcast.measure.isolation import isolated
 from kernelcast.measure.measurement import FULL, QUICK, Effort, Measurement
-from kernelcast.measure.measuring import is_busy, measure_call
-from kernelcast.measure.metering import idle_power_w
-from kernelcast.measure.opening import open_device
+from kernelcast.measure.power_loop import idle_power_w
 from kernelcast.measure.sensor import Sensor, State
-from kernelcast.measure.staging import measure_kernel, staged
+from kernelcast.measure.stage import measure_kernel, staged
 
 __all__ = [
     "FULL",

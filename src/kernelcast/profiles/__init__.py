@@ -1,7 +1,7 @@
 """Reading what profilers and power monitors export."""
 
 from kernelcast.profiles.counters import collect_command
-from kernelcast.profiles.reading import read_profile
+from kernelcast.profiles.reader import read_profile
 from kernelcast.profiles.records import (
     Decimal,
     GpuLog,

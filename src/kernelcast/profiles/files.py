@@ -9,7 +9,7 @@ from kernelcast.profiles.launches import Export
 from kernelcast.profiles.numbers import Numbers
 from kernelcast.profiles.records import Decimal
 from kernelcast.profiles.source import Format, Header, Source
-from kernelcast.tables import DELIMITERS, stream_lines
+from kernelcast.support.tables import DELIMITERS, stream_lines
 
 _NCU_EXPORT = "ncu --import {0} --csv --page raw --print-units base > {1}"
 _NVPROF_EXPORT = "nvprof --import-profile {0} --csv --print-gpu-trace --log-file {1}"

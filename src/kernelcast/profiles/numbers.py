@@ -3,7 +3,7 @@
 import functools
 import re
 
-from kernelcast.tables import ambiguous_mark, compact_number, plain_number
+from kernelcast.support.tables import ambiguous_mark, compact_number, plain_number
 
 SECONDS = {
     **dict.fromkeys(("ns", "nsecond"), 1e-9),

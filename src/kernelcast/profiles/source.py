@@ -10,7 +10,7 @@ from kernelcast.errors import KernelcastError
 from kernelcast.profiles.launches import Export, Launch, Metrics, Shape
 from kernelcast.profiles.numbers import Numbers
 from kernelcast.profiles.records import Profiler
-from kernelcast.tables import column_key, split_cells, stream_lines
+from kernelcast.support.tables import column_key, split_cells, stream_lines
 
 
 @dataclass(frozen=True)

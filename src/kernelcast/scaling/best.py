@@ -7,7 +7,7 @@ from kernelcast.scaling import learners, physics
 from kernelcast.scaling.features import Features
 from kernelcast.scaling.learners import Arrays
 from kernelcast.scaling.surfaces import Floats
-from kernelcast.scaling.training import Training
+from kernelcast.scaling.training_set import Training
 
 _DEEP, _BROAD = (100, 1.0, 1), (80, 0.5, 2)
 """Trees, the share of the features that a split sees, and the least kernels in a leaf."""

@@ -8,7 +8,7 @@ import numpy as np
 from kernelcast.scaling.features import Features
 from kernelcast.scaling.learners import Arrays
 from kernelcast.scaling.surfaces import Floats
-from kernelcast.scaling.training import Training
+from kernelcast.scaling.training_set import Training
 
 _CLUSTER_COUNTS = (2, 4, 8)
 _INNER_FOLDS = 3

@@ -11,7 +11,7 @@ from collections.abc import Mapping
 
 from kernelcast.profiles import GpuLog, ProfiledKernel, Profiler
 from kernelcast.profiles.logs import mean_where
-from kernelcast.tables import column_key
+from kernelcast.support.tables import column_key
 
 _GIB = 1 << 30
 _SCHEDULERS = 4

@@ -10,7 +10,7 @@ from kernelcast.errors import KernelcastError
 from kernelcast.scaling.model import ScalingModel
 from kernelcast.scaling.records import ScalingTable
 from kernelcast.scaling.surfaces import Floats, Grid, base_runs, surfaces
-from kernelcast.scaling.training import FEWEST_KERNELS
+from kernelcast.scaling.training_set import FEWEST_KERNELS
 
 _MOST_FOLDS = 40
 

@@ -8,8 +8,8 @@ from typing import TypeAlias
 
 from kernelcast.errors import KernelcastError
 from kernelcast.measure import DeviceInfo
-from kernelcast.storage import write_whole
-from kernelcast.tables import read_text
+from kernelcast.support.files import write_whole
+from kernelcast.support.tables import read_text
 
 FORMAT_VERSION = 1
 

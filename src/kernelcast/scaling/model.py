@@ -21,7 +21,7 @@ from kernelcast.scaling.records import (
 )
 from kernelcast.scaling.storage import Trained
 from kernelcast.scaling.surfaces import Floats
-from kernelcast.scaling.training import Training
+from kernelcast.scaling.training_set import Training
 
 _METHODS = {"best": best, "clusters": clusters}
 _SHIPPED = Path(__file__).with_name("models")

@@ -18,7 +18,7 @@ from kernelcast.scaling.equivalents import (
 )
 from kernelcast.scaling.records import AXES, HardwareSetting, Run
 from kernelcast.scaling.table import median_run, named, table_rows
-from kernelcast.tables import DELIMITERS, column_key, read_table, split_cells, stream_lines
+from kernelcast.support.tables import DELIMITERS, column_key, read_table, split_cells, stream_lines
 
 _HEADER_WITHIN_LINES = 100
 _NVPROF_COLUMNS = {"invocations", "stream"}

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 from kernelcast.errors import KernelcastError
 from kernelcast.scaling.model import ScalingModel
-from kernelcast.scaling.recommending import recommend
+from kernelcast.scaling.recommendation import recommend
 from kernelcast.scaling.records import HardwareSetting, Run, ScaledPoint, ScalingForecast
 from kernelcast.scaling.runs import BaseRuns, setting_text
 from kernelcast.scaling.table import AXIS_NAMES
-from kernelcast.tables import column_key
+from kernelcast.support.tables import column_key
 
 
 @dataclass(frozen=True)

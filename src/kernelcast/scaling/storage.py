@@ -13,11 +13,11 @@ from typing import Any, Literal
 import numpy as np
 
 from kernelcast.errors import KernelcastError
-from kernelcast.limits import load_json
 from kernelcast.scaling.features import Features
 from kernelcast.scaling.learners import Arrays
 from kernelcast.scaling.surfaces import Floats, Grid
-from kernelcast.storage import write_whole
+from kernelcast.support.files import write_whole
+from kernelcast.support.limits import load_json
 
 FORMAT_VERSION = 1
 _FEATURE_ARRAYS = ("usual", "low", "span", "mixing")

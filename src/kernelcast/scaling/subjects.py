@@ -10,15 +10,15 @@ from pathlib import Path
 import numpy as np
 
 from kernelcast.errors import InstallationError, KernelcastError, LaunchError
+from kernelcast.forecaster.stages import forecast_launch
 from kernelcast.gpus import Gpu
 from kernelcast.launch import Buffer, Launch, Pointer, memories
 from kernelcast.launch_files import is_launch_file, read_launch_file
 from kernelcast.measure import Device, LoadedKernel
-from kernelcast.pipeline.file_launches import FileLaunches, Overrides
-from kernelcast.pipeline.file_measuring import compile_opencl
-from kernelcast.pipeline.forecasting import forecast_launch
+from kernelcast.measure.sequence import compile_opencl
 from kernelcast.toolchain import BuildOptions, KernelBinary
 from kernelcast.toolchain.source import read_file
+from kernelcast.workload.launches import FileLaunches, Overrides
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from kernelcast.errors import KernelcastError
 from kernelcast.scaling.records import AXES, Run, ScalingTable
-from kernelcast.tables import Row, Table, column_key, read_table
+from kernelcast.support.tables import Row, Table, column_key, read_table
 
 AXIS_NAMES = {**{axis: axis for axis in AXES}, "compute_units": "sms"}
 """The axis that each column name stands for."""

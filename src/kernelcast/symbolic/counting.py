@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 
 from kernelcast.counts import Counts
 from kernelcast.errors import KernelcastError
-from kernelcast.symbolic import listing
+from kernelcast.symbolic import descriptions
+from kernelcast.symbolic.descriptions import describe as describe
 from kernelcast.symbolic.entries import CountEntry, Footprint
 from kernelcast.symbolic.evaluation import Program, SizeSpace, selected
 from kernelcast.symbolic.extra import require_loopy
 from kernelcast.symbolic.features import parse_feature
-from kernelcast.symbolic.listing import describe as describe
 from kernelcast.symbolic.polynomials import ZERO, Polynomial
 from kernelcast.symbolic.records import LoopyKernel
 
@@ -108,10 +108,10 @@ class SymbolicCounts:
         return tuple(map(int, program.compile([program.name(count) for count in counts])(sizes)))
 
     def __repr__(self) -> str:
-        return listing.as_text(f"{self.name}({', '.join(self.parameters)})", self.entries)
+        return descriptions.as_text(f"{self.name}({', '.join(self.parameters)})", self.entries)
 
     def _repr_html_(self) -> str:
-        return listing.as_html(f"{self.name}({', '.join(self.parameters)})", self.entries)
+        return descriptions.as_html(f"{self.name}({', '.join(self.parameters)})", self.entries)
 
 
 def count_kernel(kernel: LoopyKernel, subgroup_size: int = 32) -> SymbolicCounts:

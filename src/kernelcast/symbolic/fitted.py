@@ -2,25 +2,30 @@
 
 import functools
 import html
+import json
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 
 from kernelcast.errors import KernelcastError
+from kernelcast.support.files import write_whole
 from kernelcast.symbolic.counting import count_kernel
 from kernelcast.symbolic.derivatives import Array, Tape, derivative
+from kernelcast.symbolic.descriptions import describe
 from kernelcast.symbolic.features import parse_feature
 from kernelcast.symbolic.formula import Formula, parse_formula
-from kernelcast.symbolic.listing import describe
 from kernelcast.symbolic.records import LoopyKernel
 
 Sizes: TypeAlias = Mapping[str, int]
 _MOST_KERNELS = 64
+
+
+FORMAT, VERSION = "kernelcast fitted model", 1
 
 
 @dataclass(frozen=True)
@@ -115,9 +120,8 @@ class FittedModel:
         return lambda sizes: _checked(time([*values, *features(sizes)])[0])
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        from kernelcast.symbolic.storage import save_fitted
-
-        save_fitted(self, Path(path))
+        document = {"format": FORMAT, "format_version": VERSION, **asdict(self)}
+        write_whole(Path(path), f"{json.dumps(document, indent=1, allow_nan=False)}\n".encode())
 
     def _repr_html_(self) -> str:
         rows = [("parameter", "value", "standard error", "unit")]

@@ -11,8 +11,8 @@ from kernelcast.symbolic.counting import count_kernel
 from kernelcast.symbolic.dimensions import Dimensions
 from kernelcast.symbolic.features import feature_unit
 from kernelcast.symbolic.fitted import Calibration, FittedModel, Parameter, feature_row
-from kernelcast.symbolic.fitting import FitError, check_coverage, solve
 from kernelcast.symbolic.formula import parse_formula
+from kernelcast.symbolic.least_squares import FitError, check_coverage, solve
 from kernelcast.symbolic.records import KernelCase, TimedCase
 
 

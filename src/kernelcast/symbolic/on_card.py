@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from kernelcast.counts import Counts
 from kernelcast.gpus import Gpu, load_gpu
 from kernelcast.power.model import draw
-from kernelcast.timing.roofline import roofline
+from kernelcast.timing.baselines.roofline import roofline
 
 
 @dataclass(frozen=True)

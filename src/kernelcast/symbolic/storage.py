@@ -1,35 +1,25 @@
 """Fitted models as JSON files."""
 
-import dataclasses
-import json
 import math
 import os
 from pathlib import Path
 from typing import Any
 
 from kernelcast.errors import KernelcastError
-from kernelcast.storage import write_whole
-from kernelcast.symbolic.fitted import Calibration, FittedModel, Parameter
+from kernelcast.support.tables import parse_json, read_text
+from kernelcast.symbolic.fitted import FORMAT, VERSION, Calibration, FittedModel, Parameter
 from kernelcast.symbolic.formula import parse_formula
-from kernelcast.tables import parse_json, read_text
-
-_FORMAT, _VERSION = "kernelcast fitted model", 1
-
-
-def save_fitted(model: FittedModel, path: Path) -> None:
-    document = {"format": _FORMAT, "format_version": _VERSION, **dataclasses.asdict(model)}
-    write_whole(path, f"{json.dumps(document, indent=1, allow_nan=False)}\n".encode())
 
 
 def load_fitted(path: str | os.PathLike[str]) -> FittedModel:
     """A model that `FittedModel.save` or `model fit` wrote."""
     path = Path(path)
     document = parse_json(read_text(path), path)
-    if not isinstance(document, dict) or document.get("format") != _FORMAT:
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise KernelcastError(f"{path} is not a fitted model; make one with 'model fit'")
-    if (version := document.get("format_version")) != _VERSION:
+    if (version := document.get("format_version")) != VERSION:
         raise KernelcastError(
-            f"{path} has format version {version}, and this kernelcast reads {_VERSION}; "
+            f"{path} has format version {version}, and this kernelcast reads {VERSION}; "
             "upgrade it, or fit the model again"
         )
     try:

@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 
 from kernelcast.errors import KernelcastError
+from kernelcast.support.tables import Table, column_key, read_table
 from kernelcast.symbolic.fitted import FittedModel
 from kernelcast.symbolic.model import Model
-from kernelcast.tables import Table, column_key, read_table
 
 
 def table_features(path: str | os.PathLike[str]) -> list[str]:

@@ -7,7 +7,7 @@ from kernelcast.gpus import Gpu
 from kernelcast.sass.costs import SCHEDULERS
 from kernelcast.sass.opcodes import Space, Unit
 from kernelcast.timing.estimate import Movement
-from kernelcast.timing.l2 import Traffic
+from kernelcast.timing.memory.l2 import Traffic
 from kernelcast.timing.setting import Setting
 from kernelcast.trace.bulk import reads_memory
 

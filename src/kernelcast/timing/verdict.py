@@ -7,7 +7,7 @@ import numpy as np
 from kernelcast.forecast import Hotspot, Limiter
 from kernelcast.sass import Kernel
 from kernelcast.sass.instruction import Location
-from kernelcast.timing.state import Stall
+from kernelcast.timing.sm.state import Stall
 from kernelcast.trace.values import Array
 
 _SATURATED = 0.7

@@ -15,7 +15,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from kernelcast.errors import KernelcastError
-from kernelcast.storage import cache_dir, write_whole
+from kernelcast.support.files import cache_dir, write_whole
 
 _FORMAT = b"kernelcast cache 1\n"
 _LENGTH = struct.Struct("<Q")

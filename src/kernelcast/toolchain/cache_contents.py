@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kernelcast.errors import KernelcastError
-from kernelcast.storage import cache_dir
+from kernelcast.support.files import cache_dir
 
 _MARK = b"kernelcast cache "
 _SHARD = re.compile(r"[0-9a-f]{2}")

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernelcast.limits import read_bounded
+from kernelcast.support.limits import read_bounded
 from kernelcast.toolchain.cache import digest
 from kernelcast.toolchain.flags import Flags
 from kernelcast.toolchain.source import Source, decode, encode, without_comments

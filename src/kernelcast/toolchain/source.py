@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelcast.errors import KernelcastError
-from kernelcast.limits import read_bounded
+from kernelcast.support.limits import read_bounded
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),

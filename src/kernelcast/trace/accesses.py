@@ -8,7 +8,7 @@ from kernelcast.sass.opcodes import Space
 from kernelcast.sass.operands import NONE, Kind, Operand
 from kernelcast.sass.signatures import access_bytes, matrix_count
 from kernelcast.trace import atomics, spaces
-from kernelcast.trace.coalescing import AMOUNT, LANES, SPACE, WAVEFRONTS
+from kernelcast.trace.access_costs import AMOUNT, LANES, SPACE, WAVEFRONTS
 from kernelcast.trace.machine import Machine
 from kernelcast.trace.meanings import View
 from kernelcast.trace.meanings.lanes import LANES as LANE_NUMBERS

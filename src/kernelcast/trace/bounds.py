@@ -6,7 +6,7 @@ import numpy as np
 
 from kernelcast.sass.kernel import Kernel
 from kernelcast.sass.opcodes import Space
-from kernelcast.trace import coalescing
+from kernelcast.trace import access_costs
 from kernelcast.trace.arguments import REGION_BITS
 from kernelcast.trace.memory import GlobalMemory
 from kernelcast.trace.notes import Notes
@@ -38,13 +38,15 @@ def suspects(blocks: Array, reached: Iterable[Array], memory: GlobalMemory) -> A
 def note_strays(kernel: Kernel, timeline: Timeline, memory: GlobalMemory, notes: Notes) -> None:
     """Checks whole sectors, so it misses an access less than 32 bytes past the end."""
     entries = timeline.lines
-    address = (entries >> coalescing.SECTOR_BITS) * 128 + _LAST_SECTOR[entries & 15] * 32
+    address = (entries >> access_costs.SECTOR_BITS) * 128 + _LAST_SECTOR[entries & 15] * 32
     region, stray = _outside(address, memory)
     if not stray.any():
         return
     first = timeline.patterns[timeline.access_pattern, 0]
-    accesses = np.flatnonzero(first[:, coalescing.SPACE] == Space.GLOBAL)
-    owner = np.searchsorted(first[accesses, coalescing.FIRST_LINE], np.flatnonzero(stray), "right")
+    accesses = np.flatnonzero(first[:, access_costs.SPACE] == Space.GLOBAL)
+    owner = np.searchsorted(
+        first[accesses, access_costs.FIRST_LINE], np.flatnonzero(stray), "right"
+    )
     instructions = timeline.access_instruction[accesses[owner - 1]]
     for index, where in np.unique(np.stack([instructions, region[stray]], 1), axis=0):
         allocation = memory.allocations[where]

@@ -4,7 +4,7 @@ import numpy as np
 
 from kernelcast.sass.flow import Ending
 from kernelcast.sass.operands import Kind
-from kernelcast.trace.folding import Visit
+from kernelcast.trace.folds import Visit
 from kernelcast.trace.machine import Machine
 from kernelcast.trace.notes import Notes
 from kernelcast.trace.plan import Plan

@@ -8,9 +8,9 @@ from kernelcast.sass.instruction import Instruction, Operation
 from kernelcast.sass.opcodes import BULK_COPIES, LOADS
 from kernelcast.sass.operands import Kind, Operand
 from kernelcast.trace import tensor_maps
+from kernelcast.trace.access_costs import WAVEFRONTS
 from kernelcast.trace.accesses import Accesses
 from kernelcast.trace.arguments import REGION_BITS
-from kernelcast.trace.coalescing import WAVEFRONTS
 from kernelcast.trace.mbarriers import Mbarriers
 from kernelcast.trace.spaces import OFFSET_MASK
 from kernelcast.trace.tensor_maps import Layout

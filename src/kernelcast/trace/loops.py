@@ -7,9 +7,9 @@ import numpy as np
 
 from kernelcast.errors import TraceError
 from kernelcast.sass.instruction import Instruction
-from kernelcast.trace import folding
+from kernelcast.trace import folds
 from kernelcast.trace.accesses import Accesses
-from kernelcast.trace.folding import Comparison, Iteration, Visit
+from kernelcast.trace.folds import Comparison, Iteration, Visit
 from kernelcast.trace.meanings.integer import as_typed
 from kernelcast.trace.plan import LoopPlan, Plan
 from kernelcast.trace.values import Array, tainted
@@ -94,14 +94,14 @@ class Loops:
         visit, whole_warps = self.visits.setdefault(header, Visit()), self.machine.whole_warps
         visit.trips += 1
         self._mark(visit)
-        if visit.trips == folding.FEWEST_ITERATIONS // 2 and whole_warps:
+        if visit.trips == folds.FEWEST_ITERATIONS // 2 and whole_warps:
             self.watched |= self.plan.periodic(header)
         if len(visit.steps) <= visit.next_attempt:
             return True
         loop = self.plan.loop(header)
         # A count that is kept in memory shows only in the values that the loop reads.
         watched = -1 if loop.counts_in_memory else loop.facts.live
-        if not visit.guessed and folding.is_stationary(visit, watched, lanes):
+        if not visit.guessed and folds.is_stationary(visit, watched, lanes):
             return False
         earlier = sum(self._folds[around] for around in self.plan.loops_around[header])
         kept = (self.instructions - visit.instructions) << min(earlier, 3)
@@ -115,7 +115,7 @@ class Loops:
         waits = (early and not loop.around_pipeline) or (inexact and patient)
         if self.accesses.exact or loop.counts_in_memory or waits:
             visit.next_attempt = len(visit.steps) + len(visit.steps) // 8
-        elif fold := folding.fold(self.machine, visit, loop.facts, lanes):
+        elif fold := folds.fold(self.machine, visit, loop.facts, lanes):
             self._note_doubts(loop, inexact)
             if visit.trips > _MOST_TRIPS:
                 raise self.endless(header)
@@ -177,7 +177,7 @@ class Loops:
 
     def _restart(self, visit: Visit) -> Visit:
         visit.instructions, visit.effort = self.instructions, self.effort
-        visit.known_reads, visit.next_attempt = self.accesses.known_reads, folding.FEWEST_ITERATIONS
+        visit.known_reads, visit.next_attempt = self.accesses.known_reads, folds.FEWEST_ITERATIONS
         visit.steps.clear()
         visit.recent.clear()
         return visit

@@ -11,7 +11,7 @@ import numpy as np
 
 from kernelcast.sass.instruction import Instruction, Operation
 from kernelcast.sass.operands import Kind
-from kernelcast.trace.coalescing import LANES, TARGET
+from kernelcast.trace.access_costs import LANES, TARGET
 from kernelcast.trace.machine import Machine
 from kernelcast.trace.spaces import OFFSET_MASK
 from kernelcast.trace.timeline import Recorder

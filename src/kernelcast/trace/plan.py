@@ -10,9 +10,9 @@ from kernelcast.sass.flow import Ending, Loop
 from kernelcast.sass.instruction import Operation
 from kernelcast.sass.opcodes import Space
 from kernelcast.sass.operands import NONE, Kind
-from kernelcast.trace.folding import LoopFacts
+from kernelcast.trace.folds import LoopFacts
 from kernelcast.trace.periodic import periodic_conditions
-from kernelcast.trace.slicing import Slicer, address_registers
+from kernelcast.trace.slices import Slicer, address_registers
 
 _SLOW_PATH = re.compile(r"__cuda_sm\w*(slowpath|mediumpath|_full)")
 _IDLE = ("BRA", "BSYNC", "BREAK", "NOP", "EXIT", "MEMBAR", "ERRBAR", "CGAERRBAR")

@@ -13,11 +13,11 @@ from kernelcast.sass.flow import Ending
 from kernelcast.sass.instruction import Instruction
 from kernelcast.sass.operands import NONE, Kind, Operand
 from kernelcast.trace import runtime_calls, textures
+from kernelcast.trace.access_costs import AMOUNT, LANES, TARGET
 from kernelcast.trace.accesses import Accesses
 from kernelcast.trace.barriers import Barriers
 from kernelcast.trace.branches import ending_recursion, taken_lanes
 from kernelcast.trace.bulk import BulkCopies
-from kernelcast.trace.coalescing import AMOUNT, LANES, TARGET
 from kernelcast.trace.execution import execute
 from kernelcast.trace.loops import Loops
 from kernelcast.trace.machine import Machine

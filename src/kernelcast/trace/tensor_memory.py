@@ -4,8 +4,8 @@ import numpy as np
 
 from kernelcast.sass.instruction import Instruction
 from kernelcast.sass.operands import NONE
+from kernelcast.trace.access_costs import LANES, TARGET, WAVEFRONTS
 from kernelcast.trace.accesses import Accesses
-from kernelcast.trace.coalescing import LANES, TARGET, WAVEFRONTS
 from kernelcast.trace.values import ZERO, Array
 
 _PASS_FMAS = 16 * 8 * 16

@@ -7,8 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from kernelcast.sass.opcodes import Space
-from kernelcast.trace import coalescing
-from kernelcast.trace.coalescing import COLUMNS, SPACE
+from kernelcast.trace import access_costs
+from kernelcast.trace.access_costs import COLUMNS, SPACE
 from kernelcast.trace.values import FALSE, Array
 
 _ROW_SHIFT = 48
@@ -81,7 +81,7 @@ class Recorder:
         self._patterns: list[Array] = []
         self._lines = np.empty(1 << 16, np.int64)
         self._used = 0
-        self._scratch = coalescing.bank_scratch()
+        self._scratch = access_costs.bank_scratch()
 
     def step(self, block: int, mask: Array) -> None:
         self._lanes.append(self._count(mask))
@@ -104,20 +104,20 @@ class Recorder:
             address = np.broadcast_to(address, self.shape).copy()
         pattern[:, SPACE] = space
         if space is not Space.LOCAL:
-            coalescing.count_wavefronts(address, lanes, size, merging, pattern, self._scratch)
+            access_costs.count_wavefronts(address, lanes, size, merging, pattern, self._scratch)
         if space is not Space.SHARED:
             words = max(size // 4, 1) if space is Space.LOCAL else 0
             lines = self._room(address.size * max(words, 1))
-            self._used = coalescing.list_lines(address, lanes, words, pattern, lines, self._used)
+            self._used = access_costs.list_lines(address, lanes, words, pattern, lines, self._used)
         if space is Space.LOCAL:
-            pattern[:, coalescing.WAVEFRONTS] = pattern[:, coalescing.LINES]
-            pattern[:, coalescing.LANES] = self._count(lanes)
+            pattern[:, access_costs.WAVEFRONTS] = pattern[:, access_costs.LINES]
+            pattern[:, access_costs.LANES] = self._count(lanes)
 
     def note_conflict(
         self, instruction: int, pattern: Array, address: Array, lanes: Array, size: int
     ) -> None:
-        row = pattern[:, coalescing.WAVEFRONTS].argmax()
-        if pattern[row, coalescing.WAVEFRONTS] > max(size // 4, 1):
+        row = pattern[:, access_costs.WAVEFRONTS].argmax()
+        if pattern[row, access_costs.WAVEFRONTS] > max(size // 4, 1):
             own = np.broadcast_to(address, self.shape)[row].astype(np.int64)
             self.conflicts[instruction] = np.where(lanes[row], own, -1)
 
@@ -128,10 +128,10 @@ class Recorder:
 
     def list_runs(self, pattern: Array, runs: Mapping[int, tuple[Array, int]]) -> None:
         """Fill `pattern` for rows that reach for whole runs of global memory: (starts, bytes)."""
-        pattern[:, SPACE], pattern[:, coalescing.FIRST_LINE] = Space.GLOBAL, self._used
+        pattern[:, SPACE], pattern[:, access_costs.FIRST_LINE] = Space.GLOBAL, self._used
         for row, (starts, size) in runs.items():
             lines = self._room(starts.size * (size // 128 + 2))
-            self._used = coalescing.list_runs(starts, size, pattern[row], lines, self._used)
+            self._used = access_costs.list_runs(starts, size, pattern[row], lines, self._used)
 
     def list_texels(self, pattern: Array, taps: list[tuple[Array, Array]], lanes: Array) -> None:
         """Fill `pattern` for a fetch in which each lane reads several places: (address, lanes)."""
@@ -140,14 +140,14 @@ class Recorder:
         sectors = np.unique(np.concatenate(keys))
         lines, first = np.unique(sectors >> 2, return_index=True)
         masks = np.bitwise_or.reduceat(1 << (sectors & 3), first)
-        entries = (lines & (1 << _ROW_SHIFT - 2) - 1) << coalescing.SECTOR_BITS | masks
+        entries = (lines & (1 << _ROW_SHIFT - 2) - 1) << access_costs.SECTOR_BITS | masks
         self._room(lines.size)[self._used : self._used + lines.size] = entries
         counts = np.bincount(lines >> _ROW_SHIFT - 2, minlength=self.shape[0])
-        pattern[:, SPACE], pattern[:, coalescing.LANES] = Space.GLOBAL, self._count(lanes)
-        pattern[:, coalescing.SECTORS] = np.bincount(sectors >> _ROW_SHIFT, None, self.shape[0])
-        pattern[:, coalescing.WAVEFRONTS] = -(-pattern[:, coalescing.SECTORS] // 4)
-        pattern[:, coalescing.LINES] = counts
-        pattern[:, coalescing.FIRST_LINE] = self._used + np.cumsum(counts) - counts
+        pattern[:, SPACE], pattern[:, access_costs.LANES] = Space.GLOBAL, self._count(lanes)
+        pattern[:, access_costs.SECTORS] = np.bincount(sectors >> _ROW_SHIFT, None, self.shape[0])
+        pattern[:, access_costs.WAVEFRONTS] = -(-pattern[:, access_costs.SECTORS] // 4)
+        pattern[:, access_costs.LINES] = counts
+        pattern[:, access_costs.FIRST_LINE] = self._used + np.cumsum(counts) - counts
         self._used += lines.size
 
     def _room(self, more: int) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from kernelcast.sass.kernel import Kernel
 from kernelcast.sass.opcodes import Space
-from kernelcast.trace import coalescing
+from kernelcast.trace import access_costs
 from kernelcast.trace.timeline import Timeline
 from kernelcast.trace.values import Array
 
@@ -30,7 +30,7 @@ class Totals:
 def sum_up(kernel: Kernel, timelines: Iterable[tuple[Timeline, Array]]) -> Totals:
     """Each timeline comes with the number of blocks that each of its own stands for."""
     size, blocks = len(kernel.code), kernel.flow.blocks
-    by_block, by_access = np.zeros((2, len(blocks))), np.zeros((size, coalescing.COLUMNS))
+    by_block, by_access = np.zeros((2, len(blocks))), np.zeros((size, access_costs.COLUMNS))
     space = np.array([instruction.op.space for instruction in kernel.code])
     recorded = np.zeros(size, bool)
     for timeline, share in timelines:
@@ -46,15 +46,15 @@ def sum_up(kernel: Kernel, timelines: Iterable[tuple[Timeline, Array]]) -> Total
             sums = np.einsum("prc,r->pc", timeline.patterns[used], weight)
             np.add.at(by_access, timeline.access_instruction[accesses], sums[which])
         recorded[timeline.access_instruction] = True
-        reached = timeline.patterns[timeline.access_pattern, 0, coalescing.SPACE]
+        reached = timeline.patterns[timeline.access_pattern, 0, access_costs.SPACE]
         space[timeline.access_instruction] = reached
     space[space == Space.GENERIC] = Space.GLOBAL
     executions, threads = np.repeat(by_block, [b.stop - b.start for b in blocks], axis=1)
     return Totals(
         executions,
-        np.where(recorded, by_access[:, coalescing.LANES], threads),
-        by_access[:, coalescing.WAVEFRONTS],
-        by_access[:, coalescing.SECTORS],
-        by_access[:, coalescing.LINES],
+        np.where(recorded, by_access[:, access_costs.LANES], threads),
+        by_access[:, access_costs.WAVEFRONTS],
+        by_access[:, access_costs.SECTORS],
+        by_access[:, access_costs.LINES],
         space,
     )

@@ -8,17 +8,17 @@ from kernelcast.errors import LaunchError
 from kernelcast.launch import Launch, Pointer, TensorMap
 from kernelcast.sass.kernel import Kernel
 from kernelcast.trace import clusters
+from kernelcast.trace.access_costs import SECTOR_BITS
 from kernelcast.trace.arguments import PARAMETERS, Allocation, Arguments, bind
+from kernelcast.trace.block_groups import Sample, choose_blocks
 from kernelcast.trace.bounds import note_strays
-from kernelcast.trace.coalescing import SECTOR_BITS
 from kernelcast.trace.machine import Machine, Program
 from kernelcast.trace.memory import GRID_BARRIER, ConstantMemory, GlobalMemory
 from kernelcast.trace.notes import Notes
 from kernelcast.trace.plan import Plan, Purpose
 from kernelcast.trace.runner import Runner
-from kernelcast.trace.sampling import Sample, choose_blocks
 from kernelcast.trace.scout import Survey, survey
-from kernelcast.trace.slicing import Slicer
+from kernelcast.trace.slices import Slicer
 from kernelcast.trace.timeline import Timeline
 from kernelcast.trace.totals import Totals, sum_up
 from kernelcast.trace.values import Array

@@ -13,9 +13,9 @@ import numpy as np
 
 from kernelcast.errors import KernelcastError, MissingExtraError
 from kernelcast.forecast import Forecast
+from kernelcast.forecaster.stages import forecast_launch
 from kernelcast.gpus import Gpu, adjusted
 from kernelcast.launch import Argument, Buffer, Dim3, Keyword, Launch
-from kernelcast.pipeline.forecasting import forecast_launch
 from kernelcast.toolchain import BuildOptions, KernelBinary, compile_source
 from kernelcast.toolchain.triton import Tensor, stand_in
 

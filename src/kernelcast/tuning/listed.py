@@ -13,7 +13,8 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from kernelcast.errors import KernelcastError
-from kernelcast.tuning.executor import Crash, open_executor
+from kernelcast.support.executor import open_executor
+from kernelcast.support.workers import Crash
 from kernelcast.tuning.problem import Config
 from kernelcast.tuning.search import Judge, explore
 from kernelcast.tuning.space import Space

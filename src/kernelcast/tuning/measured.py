@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from kernelcast.errors import KernelcastError
-from kernelcast.limits import load_json
-from kernelcast.tables import Row, Table, column_key, parse_json, parse_table, read_text
+from kernelcast.support.limits import load_json
+from kernelcast.support.tables import Row, Table, column_key, parse_json, parse_table, read_text
 from kernelcast.tuning.problem import Config, Setting
 
 # The names under which each quantity is recorded, best first; all but the first are Kernel Tuner's.

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 from kernelcast.errors import KernelcastError, LaunchError
-from kernelcast.expressions import Value, evaluate, evaluate_int
 from kernelcast.launch import Argument, Buffer, Dim3, Launch, Scalar
-from kernelcast.limits import MOST_DESCRIPTION_BYTES
-from kernelcast.tables import parse_json, read_text
+from kernelcast.support.expressions import Value, evaluate, evaluate_int
+from kernelcast.support.limits import MOST_DESCRIPTION_BYTES
+from kernelcast.support.tables import parse_json, read_text
 from kernelcast.toolchain.binary import DEFAULT_CUDA, BuildOptions
 
 Setting: TypeAlias = bool | int | float | str

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from kernelcast.forecaster.operating_points import Objective
 from kernelcast.gpus import Gpu
-from kernelcast.pipeline.operating_points import Objective
 from kernelcast.tuning.problem import Config, Setting
 
 Stage: TypeAlias = Literal["launch", "pruned", "compile", "runtime", "timeout", "crash"]

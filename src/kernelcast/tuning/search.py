@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, TypeVar
 
 from kernelcast.errors import KernelcastError
-from kernelcast.tuning.executor import Crash, Executor
+from kernelcast.support.workers import Crash, Executor
 from kernelcast.tuning.problem import Config
 from kernelcast.tuning.space import Point, Space
 
@@ -85,7 +85,7 @@ def explore(
 
 def _search(run: "_Run[Any]", listed: list[Point] | None, budget: int, seed: int) -> None:
     """A round is chosen from all before the last, which is still running and keeps workers busy."""
-    from kernelcast.tuning.proposing import Proposer
+    from kernelcast.tuning.proposals import Proposer
 
     run.total, size = budget, max(_LEAST_ROUND, budget // _ROUNDS)
     proposer = Proposer(run.space, listed, budget, seed, run.usable)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from kernelcast.errors import KernelcastError
-from kernelcast.expressions import ExpressionError, evaluate, evaluate_counted
+from kernelcast.support.expressions import ExpressionError, evaluate, evaluate_counted
 from kernelcast.tuning.problem import Config, TuningParameter
 
 Point: TypeAlias = tuple[int, ...]

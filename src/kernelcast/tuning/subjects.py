@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from kernelcast.errors import KernelcastError
+from kernelcast.forecaster.prediction import BuildAndLaunch, build_options, cuda_launch
 from kernelcast.gpus import Gpu, adjusted
 from kernelcast.launch_files import is_launch_file
-from kernelcast.pipeline.notation import GivenArgument, Shape
-from kernelcast.pipeline.predicting import BuildAndLaunch, build_options, cuda_launch
-from kernelcast.pipeline.triton_launches import is_triton_input
 from kernelcast.toolchain import BuildOptions
 from kernelcast.toolchain.flags import sort_flags
 from kernelcast.toolchain.includes import scan_includes
 from kernelcast.toolchain.source import Source, decode, read_file, without_comments
-from kernelcast.tuning.forecasting import Candidate, WholeCandidate
 from kernelcast.tuning.problem import MOST_VALUES, Config, Problem, Setting, TuningParameter
+from kernelcast.tuning.worker import Candidate, WholeCandidate
+from kernelcast.workload.notation import GivenArgument, Shape
+from kernelcast.workload.triton_launch import is_triton_input
 
 CARD_SETTINGS = {
     "core_mhz": "core_mhz",

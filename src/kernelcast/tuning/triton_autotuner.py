@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from kernelcast.errors import CompileError, KernelcastError, LaunchError
+from kernelcast.forecaster.configs import Ranked, ranking_of
 from kernelcast.gpus import Gpu, load_gpu
-from kernelcast.pipeline.triton_launches import Rejected, TritonRequest
-from kernelcast.pipeline.triton_ranking import Ranked, ranking_of
 from kernelcast.toolchain.triton import Host, import_triton
 from kernelcast.tuning.triton_search import search_configs
+from kernelcast.workload.triton_launch import Rejected, TritonRequest
 
 _triton = import_triton()
 _Autotuner: Any = import_triton("runtime.autotuner").Autotuner

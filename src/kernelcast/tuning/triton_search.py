@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from kernelcast.errors import KernelcastError
+from kernelcast.forecaster.configs import Ranked, forecast_variant
 from kernelcast.gpus import Gpu
-from kernelcast.pipeline.triton_launches import Candidate, Rejected
-from kernelcast.pipeline.triton_ranking import Ranked, forecast_variant
 from kernelcast.tuning.listed import Failed, search_listed
+from kernelcast.workload.triton_launch import Candidate, Rejected
 
 
 def search_configs(

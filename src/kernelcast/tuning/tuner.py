@@ -7,21 +7,27 @@ from pathlib import Path
 from typing import Unpack, get_args
 
 from kernelcast.errors import CompileError, KernelcastError, LaunchError
+from kernelcast.forecaster.admission import check_launch
+from kernelcast.forecaster.cards import reusable
+from kernelcast.forecaster.operating_points import Objective, cost
+from kernelcast.forecaster.prediction import LaunchOptions, check_model, chosen_card
+from kernelcast.forecaster.stages import forecast_launch
 from kernelcast.gpus import Gpu
-from kernelcast.pipeline.admission import check_launch
-from kernelcast.pipeline.comparing import reusable
-from kernelcast.pipeline.forecasting import forecast_launch
-from kernelcast.pipeline.notation import GivenArgument, Shape
-from kernelcast.pipeline.operating_points import Objective, cost
-from kernelcast.pipeline.predicting import LaunchOptions, check_model, chosen_card
 from kernelcast.sass.costs import timing_of
+from kernelcast.support.executor import open_executor
+from kernelcast.support.workers import Crash
 from kernelcast.toolchain import DEFAULT_CUDA, build
 from kernelcast.toolchain.cache import Entry, digest, fingerprint
 from kernelcast.toolchain.locate import find_nvrtc
 from kernelcast.tuning import insight, subjects
-from kernelcast.tuning.confirming import confirmed, confirmer, recorded_configs
-from kernelcast.tuning.executor import Crash, open_executor
-from kernelcast.tuning.forecasting import (
+from kernelcast.tuning.confirmation import confirmed, confirmer, recorded_configs
+from kernelcast.tuning.problem import Config, Problem, Setting, read_problem
+from kernelcast.tuning.records import Outcome, RankedConfig, RejectedConfig, Tuning
+from kernelcast.tuning.search import Judge, explore
+from kernelcast.tuning.space import Space
+from kernelcast.tuning.static_rule import kept_block_sizes
+from kernelcast.tuning.subjects import Subject
+from kernelcast.tuning.worker import (
     Candidate,
     Forecaster,
     WholeCandidate,
@@ -31,12 +37,7 @@ from kernelcast.tuning.forecasting import (
     store_outcome,
     stored_outcome,
 )
-from kernelcast.tuning.problem import Config, Problem, Setting, read_problem
-from kernelcast.tuning.pruning import kept_block_sizes
-from kernelcast.tuning.records import Outcome, RankedConfig, RejectedConfig, Tuning
-from kernelcast.tuning.search import Judge, explore
-from kernelcast.tuning.space import Space
-from kernelcast.tuning.subjects import Subject
+from kernelcast.workload.notation import GivenArgument, Shape
 
 _PRUNING_SAMPLE = 2000
 _PRUNING_ATTEMPTS = 5

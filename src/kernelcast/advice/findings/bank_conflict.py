@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kernelcast.advice.padding import Padding, find_padding
+from kernelcast.advice.bank_layout import Padding, find_padding
 from kernelcast.advice.subject import Subject, Suspect
 from kernelcast.advice.trial import Trial
 from kernelcast.sass.opcodes import Space
-from kernelcast.trace.coalescing import WAVEFRONTS
+from kernelcast.trace.access_costs import WAVEFRONTS
 from kernelcast.trace.values import Array
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from kernelcast.advice.subject import Subject, Suspect
 from kernelcast.sass.opcodes import Space
-from kernelcast.timing.state import Stall
+from kernelcast.timing.sm.state import Stall
 from kernelcast.trace.values import Array
 
 

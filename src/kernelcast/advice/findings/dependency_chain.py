@@ -9,8 +9,8 @@ from kernelcast.advice.subject import Subject, Suspect
 from kernelcast.advice.trial import Trial
 from kernelcast.sass.dependence import indirect_accesses
 from kernelcast.sass.opcodes import Space, Unit
-from kernelcast.timing.state import Stall
-from kernelcast.trace.slicing import Slicer
+from kernelcast.timing.sm.state import Stall
+from kernelcast.trace.slices import Slicer
 from kernelcast.trace.values import Array
 
 _CHAINS = 4

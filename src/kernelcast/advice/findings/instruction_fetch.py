@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from kernelcast.advice.subject import Subject, Suspect
-from kernelcast.timing.state import Stall
+from kernelcast.timing.sm.state import Stall
 
 _INSTRUCTION_BYTES = 16
 

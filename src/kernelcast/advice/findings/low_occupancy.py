@@ -7,7 +7,7 @@ from kernelcast.advice.records import Confidence
 from kernelcast.advice.subject import Subject, Suspect
 from kernelcast.advice.trial import Trial
 from kernelcast.gpus import Occupancy, occupancy
-from kernelcast.timing.state import Stall
+from kernelcast.timing.sm.state import Stall
 
 _SPARE_REGISTERS = 0.25
 """The share of its registers that a kernel can often give up without much spilling."""

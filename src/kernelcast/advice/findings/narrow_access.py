@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from kernelcast.advice.packing import packed
+from kernelcast.advice.packed_lanes import packed
 from kernelcast.advice.subject import Subject, Suspect
 from kernelcast.advice.trial import Trial, respelled
 from kernelcast.sass.instruction import Instruction
 from kernelcast.sass.opcodes import ATOMICS, Space
-from kernelcast.trace.coalescing import LANES, WAVEFRONTS
+from kernelcast.trace.access_costs import LANES, WAVEFRONTS
 from kernelcast.trace.values import Array
 
 _WIDEST_BYTES = 16

@@ -9,7 +9,7 @@ from kernelcast.advice.trial import Trial
 from kernelcast.sass.costs import SCHEDULERS
 from kernelcast.sass.opcodes import Unit
 from kernelcast.sass.operands import Kind
-from kernelcast.timing.state import Stall
+from kernelcast.timing.sm.state import Stall
 
 
 def suspects(subject: Subject) -> Iterator[Suspect]:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from kernelcast.advice.findings.narrow_access import mergeable
-from kernelcast.advice.packing import packed
+from kernelcast.advice.packed_lanes import packed
 from kernelcast.advice.subject import Subject, Suspect
 from kernelcast.sass.dependence import indirect_accesses
 from kernelcast.sass.opcodes import Space
-from kernelcast.timing.state import Stall
+from kernelcast.timing.sm.state import Stall
 
 _LEAST_EXCESS = 1.6
 """Below this ratio of sectors, it is only the ends of rows that are not aligned."""

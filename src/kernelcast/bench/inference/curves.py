@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 
 from kernelcast.errors import KernelcastError
-from kernelcast.tables import Row, Table, column_key, read_table
+from kernelcast.support.tables import Row, Table, column_key, read_table
 
 _FOOTPRINT, _LATENCY, _GPU = "footprint_kib", "latency_cycles", "gpu"
 _LARGEST = 1e15

@@ -6,7 +6,7 @@ from kernelcast.bench.inference.readings import Figure, Readings
 from kernelcast.bench.results import Point
 from kernelcast.gpus import Gpu, Origin, adjusted, load_gpu
 from kernelcast.power import EVENTS, Activity
-from kernelcast.power.fitting import FIGURES, Reading, fit_power
+from kernelcast.power.fit import FIGURES, Reading, fit_power
 
 _FEWEST_READINGS = 3
 _STAND_IN = "a40"

@@ -14,7 +14,7 @@ from kernelcast.errors import KernelcastError
 from kernelcast.measure.cuda.driver import Driver
 from kernelcast.measure.cuda.facts import card_name, card_uuid, describe
 from kernelcast.measure.cuda.green import green_context
-from kernelcast.measure.cuda.launching import Launcher
+from kernelcast.measure.cuda.launcher import Launcher
 from kernelcast.measure.cuda.stream import Stream
 from kernelcast.measure.cuda.tensor_maps import encode_tiled
 from kernelcast.measure.device import Call, Clock, Device, LoadedKernel, Memory, Pending

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernelcast.measure.cuda.driver import Driver
-from kernelcast.measure.cuda.launching import Launcher
+from kernelcast.measure.cuda.launcher import Launcher
 from kernelcast.measure.device import Call, DeviceInfo, LoadedKernel, Pending
 
 _LAUNCHES_PER_GATE = 32

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from kernelcast.profiles.launches import Launch
 from kernelcast.profiles.numbers import SECONDS, split_unit, unit_scale
 from kernelcast.profiles.source import Format, Header, Source
-from kernelcast.tables import column_key, split_cells
+from kernelcast.support.tables import column_key, split_cells
 
 _Row = dict[str, str]
 _GAP = re.compile(r"\s{2,}")

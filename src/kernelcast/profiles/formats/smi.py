@@ -8,7 +8,7 @@ from datetime import datetime
 from kernelcast.profiles.logs import Samples
 from kernelcast.profiles.numbers import split_unit
 from kernelcast.profiles.source import Format, Header, Source
-from kernelcast.tables import split_cells
+from kernelcast.support.tables import split_cells
 
 _FIELD = re.compile(r"(power\.draw|utilization\.gpu|clocks\.\w+)[\w.]*( \[\w*%?\])?")
 _TIMESTAMP = re.compile(r"\d{4}[/-]\d\d[/-]\d\d[ T]\d\d:\d\d:\d\d([.,]\d+)?")

@@ -4,7 +4,7 @@ Nothing here imports Triton until it is needed, and nothing touches a driver.
 """
 
 from kernelcast.toolchain.triton.compiled import Compiled, is_cache_folder, read_cache_folder
-from kernelcast.toolchain.triton.compiling import compile_call, from_object, is_compiled_object
+from kernelcast.toolchain.triton.compiler import compile_call, from_object, is_compiled_object
 from kernelcast.toolchain.triton.decorators import Call, calls, jit_function, option_names
 from kernelcast.toolchain.triton.host import Host, hosted, import_triton
 from kernelcast.toolchain.triton.launcher import lowered_launch

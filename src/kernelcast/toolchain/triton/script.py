@@ -14,7 +14,7 @@ from typing import Any
 from kernelcast.errors import CompileError, KernelcastError
 from kernelcast.toolchain.source import read_file
 from kernelcast.toolchain.triton.host import Host
-from kernelcast.toolchain.triton.pruning import names_read, needed_statements
+from kernelcast.toolchain.triton.statements import names_read, needed_statements
 from kernelcast.toolchain.triton.tensors import ElementType
 
 

@@ -1,0 +1,64 @@
+"""Finds the padding or swizzle that removes a bank conflict, by trial on a warp's addresses."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernelcast.trace import access_costs
+from kernelcast.trace.values import Array
+
+_BANKS_BYTES = 128
+_SHORTEST_ROW_BYTES = 64
+
+
+@dataclass(frozen=True)
+class Padding:
+    pitch_bytes: int | None
+    """The length of the array's rows; None where the lanes step through one row."""
+    pad_bytes: int
+    """To add to each row, or after every 128 bytes."""
+    swizzles: bool
+    """Whether XOR of the column with the row does as well."""
+
+    @property
+    def growth(self) -> float:
+        return 1 + self.pad_bytes / (self.pitch_bytes or _BANKS_BYTES)
+
+
+def find_padding(
+    addresses: Array, size: int, alignment: int = 4, has_rows: bool = True
+) -> Padding | None:
+    """`addresses` has one for each lane, or -1. None if no padding leaves it without conflicts.
+
+    Padding that keeps rows at multiples of `alignment` bytes is preferred.
+    """
+    active, unit = addresses >= 0, max(size, 4)
+    offsets = addresses - addresses[active].min()
+
+    def clean(moved: Array) -> bool:
+        pattern = np.zeros((1, access_costs.COLUMNS), np.int32)
+        scratch = access_costs.bank_scratch()
+        access_costs.count_wavefronts(
+            moved[None].copy(), active[None].copy(), size, 1, pattern, scratch
+        )
+        return bool(pattern[0, access_costs.WAVEFRONTS] <= unit // 4)
+
+    for pitch in (*_pitches(offsets[active]) * has_rows, None):
+        row, column = np.divmod(offsets, pitch or _BANKS_BYTES)
+        for pad in sorted(range(unit, _BANKS_BYTES, unit), key=lambda pad: pad % alignment > 0):
+            if clean(offsets + row * pad):
+                swizzled = row * (pitch or 0) + (column ^ row * unit % _BANKS_BYTES)
+                whole = pitch is not None and pitch % _BANKS_BYTES == 0
+                return Padding(pitch, pad, whole and clean(swizzled))
+    return None
+
+
+def _pitches(offsets: Array) -> list[int]:
+    """The lanes form runs with one step; the distance between runs, or a long step, is a row."""
+    distinct = np.unique(offsets)
+    steps = np.diff(distinct)
+    if not steps.size:
+        return []
+    run_starts = distinct[np.r_[True, steps > steps.min()]]
+    found = [*np.diff(run_starts)[-1:].tolist(), int(steps.min())]
+    return [pitch for pitch in found if pitch >= _SHORTEST_ROW_BYTES]

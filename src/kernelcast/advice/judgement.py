@@ -1,0 +1,117 @@
+"""Tries the suspects of one traced launch, and turns those that save enough into findings."""
+
+from dataclasses import dataclass, replace
+
+from kernelcast.advice.findings import all_suspects
+from kernelcast.advice.records import Finding
+from kernelcast.advice.subject import Subject, Suspect
+from kernelcast.advice.trial import Trial
+from kernelcast.forecast import Forecast
+from kernelcast.forecaster.power_limit import Timed, interpolated, powered
+from kernelcast.forecaster.stages import timed
+from kernelcast.gpus import Gpu
+from kernelcast.timing.memory.l2 import l2_traffic
+from kernelcast.timing.memory.placement import place
+from kernelcast.timing.setting import Setting
+from kernelcast.timing.sm.simulation import simulate
+
+LEAST_SAVING = 0.02
+_MOST_TRIALS = 5
+"""Each costs a simulation. The most promising go first."""
+_EXPLAINED = 0.6
+"""A symptom does not rank above a cause that saves this share of what it does."""
+_OTHER_LINE = 0.15
+
+
+@dataclass(frozen=True)
+class Judgement:
+    subject: Subject
+    """At the clock of the last simulation, which is near that of the forecast."""
+    forecast: Forecast
+    findings: tuple[Finding, ...]
+    untried: tuple[str, ...]
+
+
+def judge(setting: Setting) -> Judgement:
+    placement = place(setting.trace)
+    traffic = l2_traffic(setting, placement)
+    runs: list[tuple[Subject, Timed]] = []
+
+    def timed_at(gpu: Gpu) -> Timed:
+        trial = Trial(replace(setting, gpu=gpu), placement, traffic)
+        estimate = simulate(trial.setting, placement, traffic)
+        result = timed(trial.setting, "sim", estimate)
+        runs.append((Subject(trial, estimate, result.forecast), result))
+        return result
+
+    forecast = powered(setting.gpu, timed_at)
+    subject, base = runs[-1]
+    before = interpolated(base, setting.gpu)
+    worthwhile = [pair for pair in all_suspects(subject) if pair[1].promise >= LEAST_SAVING]
+    worthwhile.sort(key=lambda pair: (pair[1].symptom, -pair[1].promise))
+    tried = []
+    for kind, suspect in worthwhile[:_MOST_TRIALS]:
+        after = interpolated(_timed(subject, base, suspect.trial()), setting.gpu)
+        tried.append((_finding(subject, kind, suspect, forecast, before, after), suspect.symptom))
+    cause_s = max((finding.saves_s for finding, symptom in tried if not symptom), default=0.0)
+    findings = tuple(
+        finding
+        for finding, symptom in tried
+        if not (symptom and _EXPLAINED * finding.saves_s <= cause_s < finding.saves_s)
+    )
+    untried = tuple(dict.fromkeys(kind for kind, _ in worthwhile[_MOST_TRIALS:]))
+    return Judgement(subject, forecast, findings, untried)
+
+
+def _timed(subject: Subject, base: Timed, trial: Trial) -> Timed:
+    estimate, own = simulate(trial.setting, trial.placement, trial.traffic), subject.setting
+    read = estimate.movement.l2_read_bytes + trial.more_l2_bytes
+    least = max(
+        trial.least_cycles,
+        read / (own.timing.l2_bytes_per_cycle * trial.setting.gpu.sms) * (trial.time_scale or 1),
+    )
+    cycles = max(estimate.cycles * (trial.time_scale or 1), least)
+    if trial.time_scale is None:
+        movement = replace(estimate.movement, l2_read_bytes=read)
+        result = timed(
+            trial.setting, "sim", replace(estimate, cycles=cycles, movement=movement, stalls=None)
+        )
+        return replace(result, gpu=base.gpu)
+    result = timed(own, "sim", replace(subject.estimate, cycles=cycles, stalls=None))
+    working = 1 - own.gpu.launch_s / result.forecast.time_s
+    return replace(result, activity=replace(result.activity, busy_share=working))
+
+
+def _finding(
+    subject: Subject,
+    kind: str,
+    suspect: Suspect,
+    whole: Forecast,
+    before: Forecast,
+    after: Forecast,
+) -> Finding:
+    def saving(key: str) -> float | None:
+        own, old, new = (getattr(each, key) for each in (whole, before, after))
+        return None if own is None else float(own * (1 - new / old))
+
+    blame = suspect.blame
+    worst = subject.code[subject.worst(blame)]
+    file, line = worst.location or (None, None)
+    places = (
+        subject.code[own[0]].location
+        for own in subject.by_line(blame)[1:]
+        if blame[own].sum() >= _OTHER_LINE * blame.sum()
+    )
+    return Finding(
+        kind=kind,
+        file=file,
+        line=line,
+        address=worst.address,
+        evidence=suspect.evidence,
+        remedy=f"{suspect.remedy}.",
+        confidence=suspect.confidence,
+        saves_s=saving("time_s") or 0.0,
+        saves_j=saving("energy_j"),
+        saves_w=saving("power_w"),
+        other_lines=tuple(sorted(each.line for each in places if each and each.file == file)),
+    )

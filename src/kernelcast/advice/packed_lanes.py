@@ -1,0 +1,89 @@
+"""A trial in which the lanes of some global accesses reach for consecutive bytes."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from kernelcast.advice.subject import Subject
+from kernelcast.advice.trial import Trial
+from kernelcast.timing.memory.l2 import capacity_bytes, overflow_share
+from kernelcast.trace.access_costs import FIRST_LINE, LANES, LINES, SECTOR_BITS, SECTORS, WAVEFRONTS
+from kernelcast.trace.values import Array
+
+_APART = 1_000_003
+"""Between made-up lines, so that no other block's shift lands on one."""
+
+
+def packed(subject: Subject, chosen: Array, widening: int = 1) -> Trial:
+    """Each lane moves `widening` times its bytes. As much data is new to a block, and as much of
+    that comes from DRAM, as the original and the fewer sectors allow."""
+    totals, traffic, timeline = subject.totals, subject.trial.traffic, subject.trace.timeline
+    lane_bytes = subject.lane_bytes * widening
+    asked = np.maximum(totals.threads * lane_bytes / 32, 1e-9)
+    first = _pooled(subject, chosen, widening * traffic.first_sectors, asked)
+
+    accesses = np.flatnonzero(chosen[timeline.access_instruction])
+    owner = timeline.access_instruction[accesses]
+    patterns = timeline.patterns[timeline.access_pattern[accesses]]
+    sectors = -(-patterns[..., LANES] * lane_bytes[owner, None] // 32)
+    sectors = np.minimum(sectors, widening * patterns[..., SECTORS])
+    counts = -(-sectors // 4)
+    starts = (np.cumsum(counts) - counts.ravel()).reshape(counts.shape)
+    patterns[..., SECTORS], patterns[..., LINES], patterns[..., WAVEFRONTS] = (
+        sectors,
+        counts,
+        counts,
+    )
+    patterns[..., FIRST_LINE] = timeline.lines.size + starts
+
+    # An access that is not new takes the lines of an earlier one, which L1 then holds.
+    rows = np.arange(counts.shape[1])
+    generation = (np.cumsum((first / asked)[owner])[:, None] + rows * 0.618 % 1).astype(np.int64)
+    within = np.arange(counts.sum()) - np.repeat(starts.ravel(), counts.ravel())
+    tags = np.repeat((1 + generation * rows.size + rows).ravel(), counts.ravel()) * _APART + within
+    left = np.minimum(np.repeat(sectors.ravel(), counts.ravel()) - 4 * within, 4)
+    numbers = timeline.access_pattern.copy()
+    numbers[accesses] = len(timeline.patterns) + np.arange(accesses.size)
+    edited = replace(
+        timeline,
+        access_pattern=numbers,
+        patterns=np.concatenate([timeline.patterns, patterns]),
+        lines=np.concatenate([timeline.lines, tags << SECTOR_BITS | (1 << left) - 1]),
+    )
+    return _with_dram(subject, subject.trial.with_timeline(edited), chosen, first, widening)
+
+
+def _pooled(subject: Subject, chosen: Array, amounts: Array, most: Array) -> Array:
+    """The chosen loads share their amounts in proportion to `most`, and so do the stores.
+
+    Before, a few of them may have fetched what all used.
+    """
+    shared = amounts.copy()
+    for side in (chosen & subject.loads, chosen & ~subject.loads):
+        shared[side] = most[side] * min(amounts[side].sum() / max(most[side].sum(), 1e-9), 1)
+    return shared
+
+
+def _with_dram(subject: Subject, trial: Trial, chosen: Array, first: Array, widening: int) -> Trial:
+    traffic, owner = trial.traffic, subject.trace.timeline.access_instruction
+    before = traffic.first_sectors * traffic.miss_share
+    after = _pooled(subject, chosen, widening * before, first)
+    if subject.trace.launch.cache == "warm" and after.sum() < 0.9 * before.sum():
+        after *= overflow_share(32 * after.sum() / capacity_bytes(subject.setting.gpu))
+    share = np.divide(after, first, out=np.zeros_like(after), where=first > 0)
+    factor = np.divide(share, traffic.miss_share, out=np.ones_like(share), where=before > 0)
+    by_access = traffic.access_shares * factor[owner, None]
+    by_access[chosen[owner]] = np.outer(share[owner[chosen[owner]]], (1, 0))
+    read, written = (
+        float(after[side].sum() / max(before[side].sum(), 1e-9))
+        for side in (subject.loads, ~subject.loads)
+    )
+    traffic = replace(
+        traffic,
+        first_sectors=first,
+        miss_share=share,
+        access_shares=np.minimum(by_access, 1),
+        dram_read_bytes=traffic.dram_read_bytes * read,
+        dram_write_bytes=traffic.dram_write_bytes * written,
+    )
+    return replace(trial, traffic=traffic)

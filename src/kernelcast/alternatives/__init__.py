@@ -1,0 +1,1 @@
+"""A launch with other blocks, registers and occupancies: `what-if`."""

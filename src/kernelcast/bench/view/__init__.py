@@ -1,0 +1,1 @@
+"""Calibrations and memory levels as text, JSON and plots."""

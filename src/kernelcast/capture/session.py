@@ -1,0 +1,138 @@
+"""From a command to a launch file."""
+
+import shutil
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from kernelcast.capture import stand_in
+from kernelcast.capture.channel import Stop, run_program
+from kernelcast.capture.linkage import Linkage, read_linkage
+from kernelcast.capture.process import STATIC_RUNTIME, Process
+from kernelcast.capture.queries import limits_of
+from kernelcast.capture.recording import Recording
+from kernelcast.capture.records import Capture, CaptureError
+from kernelcast.capture.writer import save
+from kernelcast.errors import KernelcastError
+from kernelcast.gpus import Gpu, load_gpu
+from kernelcast.toolchain.process import scratch_folder
+
+DEFAULT_DATA_LIMIT_BYTES = 1 << 20
+
+
+def capture(
+    command: Sequence[str | Path],
+    gpu: str | Path | Gpu,
+    output: str | Path,
+    *,
+    stop_after: int | None = None,
+    skip: int = 0,
+    kernels: Sequence[str] = (),
+    data_limit_bytes: int = DEFAULT_DATA_LIMIT_BYTES,
+) -> Capture:
+    """Run a CUDA program with no GPU, and write its launches to the launch file `output`.
+
+    Of the launches of `kernels` (all, if none is named), the first `skip` are passed over, and the
+    program is ended after `stop_after` more. The contents of allocations up to `data_limit_bytes`
+    are kept. If the program ends early, the launches so far are saved and `CaptureError` is raised.
+    """
+    if isinstance(command, str) or not command:
+        raise CaptureError("give the program and its arguments as a list, as in ['./app', '4096']")
+    if (stop_after is not None and stop_after < 1) or min(skip, data_limit_bytes) < 0:
+        raise CaptureError(
+            "--stop-after must be at least 1, and --skip and --data-limit at least 0"
+        )
+    if (output := Path(output)).suffix.lower() != ".toml":
+        raise CaptureError(f"a launch file's name ends in .toml, and {output} does not")
+    limits_of(card := load_gpu(gpu))
+    words = list(map(str, command))
+    linkage = _checked_linkage(words[0])
+    recording = Recording([kernels] if isinstance(kernels, str) else kernels, skip, stop_after)
+    stopped, failure = False, None
+    with scratch_folder() as folder:
+        if {" ", ":"} & set(str(folder)):
+            raise CaptureError(f"libraries cannot be preloaded from {folder}; set TMPDIR elsewhere")
+        variables = stand_in.install(folder, linkage)
+        variables["KERNELCAST_CAPTURE_DATA_LIMIT"] = str(data_limit_bytes)
+        try:
+            status = run_program(
+                words,
+                variables,
+                folder,
+                lambda: Process(recording, card, folder, words[0], data_limit_bytes),
+            )
+            failure = _ending(words[0], status, recording)
+        except Stop:
+            stopped = True
+        except KeyboardInterrupt:
+            failure = f"{words[0]} was interrupted"
+        except KernelcastError as error:
+            failure = str(error)
+    if not recording.kept:
+        raise CaptureError(
+            f"{failure}. No launch was recorded." if failure else _none(words[0], recording)
+        )
+    if recording.read_results:
+        recording.note(
+            "the program read results that were not computed, which may have changed its launches"
+        )
+    launches = save(recording, output)
+    if failure:
+        kept = (
+            "launch so far is" if len(launches) == 1 else f"{len(launches):,} launches so far are"
+        )
+        raise CaptureError(f"{failure}. The {kept} kept in {output}.")
+    calls = tuple(step for step in recording.steps if isinstance(step, str))
+    return Capture(output, card.id, launches, calls, stopped, tuple(recording.notes))
+
+
+def _checked_linkage(program: str) -> Linkage:
+    if sys.platform != "linux":
+        raise CaptureError("capture works only on Linux; write the launch file by hand")
+    if not (found := shutil.which(program)):
+        if Path(program).is_file():
+            fix = "make it executable" if "/" in program else f"write it as ./{program}"
+            raise CaptureError(f"cannot run {program}; name a built program, and {fix}")
+        raise CaptureError(f"there is no program {program}; check its path")
+    linkage = read_linkage(Path(found))
+    if linkage.is_static:
+        raise CaptureError(STATIC_RUNTIME.format(program=program))
+    if any(name.startswith(("libcudart.so.10", "libcudart.so.11")) for name in linkage.libraries):
+        raise CaptureError(f"{program} uses an older CUDA runtime; build it with CUDA 12 or 13")
+    return linkage
+
+
+def _ending(program: str, status: int, recording: Recording) -> str | None:
+    """What went wrong, if anything did."""
+    if not status:
+        return None
+    if status > 0:
+        ending = f"{program} exited with status {status}"
+    else:
+        names = {int(each): each.name for each in signal.Signals}
+        ending = f"{program} crashed with {names.get(-status, 'a signal')}"
+        ending += f" ({signal.strsignal(-status)})"
+    if recording.read_results and recording.kept:
+        ending += (
+            " after it read results; kernels do not run, so stop it before its check with "
+            f"--stop-after {recording.kept}"
+        )
+    return ending
+
+
+def _none(program: str, recording: Recording) -> str:
+    if recording.passed_over:
+        return (
+            f"--kernel and --skip leave no launch of the {recording.passed_over:,} that {program} "
+            "made; check them"
+        )
+    if calls := ", ".join(dict.fromkeys(map(str, recording.steps))):
+        return f"{program} made no launch of its own, and its calls of {calls} cannot be forecast"
+    return " ".join(
+        [
+            f"{program} made no launch; check its arguments, and that it is linked with",
+            "'-cudart shared'.",
+            *(f"Note that {note}." for note in recording.notes),
+        ]
+    )

@@ -1,0 +1,51 @@
+"""What a capture recorded."""
+
+import shlex
+from collections import Counter
+from dataclasses import asdict
+
+from kernelcast.capture import Capture
+from kernelcast.launch import Dim3
+from kernelcast.support.documents import Document
+from kernelcast.support.terminal import paragraph, table
+
+_MOST_ROWS = 30
+
+
+def capture_document(capture: Capture) -> Document:
+    return {
+        "file": str(capture.path),
+        "gpu": capture.gpu,
+        "launches": [asdict(launch) for launch in capture.launches],
+        "not_forecast": capture.not_forecast,
+        "stopped": capture.stopped,
+        "notes": capture.notes,
+    }
+
+
+def capture_text(capture: Capture) -> list[str]:
+    times, total = Counter(capture.launches), len(capture.launches)
+    lines = paragraph(
+        f"{total:,} launch{'es' * (total != 1)} recorded in {capture.path}"
+        + f", {len(times):,} distinct" * (len(times) < total)
+        + ", and the program stopped there" * capture.stopped
+    )
+    rows = [
+        (f"{count:,}", _shape(launch.grid), _shape(launch.block), launch.kernel)
+        for launch, count in list(times.items())[:_MOST_ROWS]
+    ]
+    lines += ["", *table([("Times", "Grid", "Block", "Kernel"), *rows], right={0})]
+    if len(times) > _MOST_ROWS:
+        lines.append(f"and {len(times) - _MOST_ROWS:,} more")
+    lines.append("")
+    if calls := Counter(capture.not_forecast):
+        listed = ", ".join(f"{name} ({count:,})" for name, count in calls.items())
+        lines += paragraph(listed, "Not forecast: ")
+    for note in capture.notes:
+        lines += paragraph(note, "Note: ")
+    command = shlex.join(["kernelcast", "predict", str(capture.path), "--gpu", capture.gpu])
+    return [*lines, *paragraph(command, "Next: ", whole_words=True)]
+
+
+def _shape(extents: Dim3) -> str:
+    return ",".join(map(str, extents)).removesuffix(",1").removesuffix(",1")

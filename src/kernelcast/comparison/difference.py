@@ -1,0 +1,84 @@
+"""Compares two saved forecasts."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kernelcast.comparison.changes import Change, by_name, changes
+from kernelcast.comparison.gates import Gate, requirement_gates, slowdown_gate
+from kernelcast.errors import KernelcastError
+from kernelcast.forecaster.saved import SavedForecast, read_saved
+
+_CONDITIONS = {
+    "gpu": "card",
+    "model": "model",
+    "kernelcast_version": "version of kernelcast",
+    "compiler": "compiler",
+    "flags": "set of compiler flags",
+    "cache": "state of L2",
+}
+
+
+@dataclass(frozen=True)
+class Difference:
+    time_ratio: float
+    """New over old."""
+    energy_ratio: float | None
+    changes: tuple[Change, ...]
+    """Most important first."""
+    gates: tuple[Gate, ...]
+    warnings: tuple[str, ...]
+    """What else than the kernels may have moved the time."""
+    old: SavedForecast = field(repr=False)
+    new: SavedForecast = field(repr=False)
+    """The files as read. They are not a stable interface."""
+
+    @property
+    def passed(self) -> bool:
+        return all(gate.passed for gate in self.gates)
+
+
+def diff(
+    old: str | Path,
+    new: str | Path,
+    *,
+    max_slowdown: float | None = None,
+    require: Iterable[str] = (),
+) -> Difference:
+    """What changed between two files that `predict --json` or `advise --json` wrote.
+
+    `max_slowdown` is a share, such as 0.05. Each of `require` is a condition that every new launch
+    must meet, such as `"registers <= old.registers"`.
+    """
+    if isinstance(require, str):
+        raise KernelcastError(f"require must be a list, as in ['{require}']")
+    before, after = read_saved(old), read_saved(new)
+    gates = [] if max_slowdown is None else [slowdown_gate(before, after, max_slowdown)]
+    for condition in require:
+        gates += requirement_gates(before, after, condition)
+    was, now = before.figures["energy_j"], after.figures["energy_j"]
+    return Difference(
+        time_ratio=after.time_s / before.time_s,
+        energy_ratio=float(now) / float(was) if was and now else None,
+        changes=changes(before, after),
+        gates=tuple(gates),
+        warnings=tuple(_warnings(before, after)),
+        old=before,
+        new=after,
+    )
+
+
+def _warnings(old: SavedForecast, new: SavedForecast) -> Iterator[str]:
+    # A launch file's own compiler and flags are only those of its costliest launch.
+    before, after = by_name(old), by_name(new)
+    pairs = [(before[name][0], group[0]) for name, group in after.items() if name in before]
+    for key, noun in _CONDITIONS.items():
+        compared = pairs if pairs and key in ("compiler", "flags") else [(old, new)]
+        for values in dict.fromkeys((a.conditions[key], b.conditions[key]) for a, b in compared):
+            if values[0] != values[1]:
+                was, now = ("not recorded" if each is None else each or "none" for each in values)
+                yield f"the {noun} differs: {was} before, {now} now"
+    if bool(old.launches) != bool(new.launches):
+        yield "only one forecast is of a launch file, so totals are compared"
+    elif not new.launches and old.name != new.name:
+        yield f"the kernel differs: {old.name} before, {new.name} now"

@@ -1,0 +1,97 @@
+"""The budgets that a new forecast must keep."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from kernelcast.comparison.changes import by_name, counterpart
+from kernelcast.errors import KernelcastError
+from kernelcast.forecaster.saved import Figure, SavedForecast
+from kernelcast.support.expressions import Value, evaluate
+
+_OLD = re.compile(r"\bold\.(?=[A-Za-z_])")
+
+
+@dataclass(frozen=True)
+class Gate:
+    rule: str
+    """fail-over or require."""
+    condition: str
+    passed: bool
+    values: Mapping[str, Figure]
+    """The figures that decided it. One that is None is unknown, and fails the gate."""
+    launch: str | None = None
+
+
+def slowdown_gate(old: SavedForecast, new: SavedForecast, most: float) -> Gate:
+    if not 0 <= most < math.inf:
+        raise KernelcastError("--fail-over is the slowdown to allow; give 0 or more, as in 5")
+    passed = new.time_s <= old.time_s * (1 + most) * (1 + 1e-12)
+    values = {"time_s": new.time_s, "old.time_s": old.time_s}
+    return Gate("fail-over", f"at most {100 * most:g}% slower", passed, values)
+
+
+def requirement_gates(old: SavedForecast, new: SavedForecast, condition: str) -> Iterator[Gate]:
+    """One for each name in a launch file: that of its first launch to fail, if any does."""
+    if not new.launches:
+        yield _checked(condition, _names(new, new), _names(old, old), None)
+        return
+    before = by_name(old)
+    for name, group in by_name(new).items():
+        namesakes = before.get(name) or [old] * (not old.launches and len(new.launches) == 1)
+        gates = []
+        for each in group:
+            was = _names(counterpart(each, namesakes) if namesakes else None, old)
+            gates.append(_checked(condition, _names(each, new), was, name))
+        yield min(gates, key=lambda gate: gate.passed)
+
+
+def _names(launch: SavedForecast | None, whole: SavedForecast) -> dict[str, Figure]:
+    own = launch.figures if launch else dict.fromkeys(whole.figures)
+    return {**own, "total_time_s": whole.time_s, "total_energy_j": whole.figures["energy_j"]}
+
+
+class _UnknownError(Exception):
+    """The condition asked for a figure that was not saved."""
+
+
+class _Watched(Mapping[str, Value]):
+    """Figures by name, with a record of those that were read."""
+
+    def __init__(self, figures: Mapping[str, Figure]) -> None:
+        self._figures = figures
+        self.read: dict[str, Figure] = {}
+
+    def __getitem__(self, name: str) -> Value:
+        value = self.read[name.replace("old_", "old.")] = self._figures[name]
+        if value is None:
+            raise _UnknownError
+        return value
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._figures)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._figures
+
+    def __len__(self) -> int:
+        return len(self._figures)
+
+
+def _checked(
+    condition: str, new: Mapping[str, Figure], old: Mapping[str, Figure], launch: str | None
+) -> Gate:
+    names = _Watched({**new, **{f"old_{name}": value for name, value in old.items()}})
+    try:
+        passed = evaluate(_OLD.sub("old_", condition), names)
+    except _UnknownError:
+        passed = False
+    except KernelcastError as error:
+        message = re.sub(r"\bold_", "old.", str(error))
+        raise KernelcastError(f"--require: {message}") from error
+    if not isinstance(passed, bool):
+        raise KernelcastError(
+            f"--require '{condition}' is not true or false; compare, as in 'registers<=64'"
+        )
+    return Gate("require", condition, passed, names.read, launch)

@@ -1,0 +1,146 @@
+"""Reads what `predict --json` and `advise --json` printed, of this or an earlier version."""
+
+import contextlib
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from kernelcast.counts import Counts
+from kernelcast.errors import KernelcastError
+from kernelcast.support.limits import load_json
+from kernelcast.support.tables import read_text
+
+Figure: TypeAlias = float | str | None
+
+_HOW = "save one with 'kernelcast predict ... --json > saved.json', for one card"
+_NUMBERS = (
+    "time_s", "energy_j", "power_w", "cycles", "core_mhz", "registers", "spill_bytes",
+    "shared_bytes", "power_limit_w",
+)  # fmt: skip
+_CONDITIONS = ("gpu", "model", "compiler", "flags", "cache", "kernelcast_version")
+
+
+@dataclass(frozen=True)
+class Remark:
+    """A hotspot, whose kind is the reason for waiting, or one of the advisor's findings."""
+
+    kind: str
+    file: str | None
+    line: int | None
+    time_s: float
+    """Its share of the time, or what it would save."""
+    text: str = ""
+    launch: str | None = None
+
+
+@dataclass(frozen=True)
+class SavedForecast:
+    """Of a launch, a launch file, or an entry of one. What was not saved is None."""
+
+    name: str
+    time_s: float
+    figures: Mapping[str, Figure]
+    conditions: Mapping[str, str | None]
+    """The card, model, compiler and so on."""
+    utilisation: Mapping[str, float]
+    stalls: Mapping[str, float]
+    hotspots: tuple[Remark, ...]
+    assumptions: tuple[str, ...]
+    count: float
+    total_s: float
+    resident_share: float
+    launches: tuple["SavedForecast", ...]
+    findings: tuple[Remark, ...] | None
+
+
+@contextlib.contextmanager
+def opened(path: str | Path) -> Iterator[Any]:
+    """The forecast's JSON object. A missing or mistyped part, when used, is the file's fault."""
+    try:
+        text = read_text(Path(path))
+    except KernelcastError as error:
+        raise KernelcastError(f"{error}, so it is not a saved forecast; {_HOW}") from error
+    try:
+        document = load_json(text.lstrip("\ufeff").rstrip("\x1a"))
+        if document["schema_version"] != 1:
+            raise KernelcastError(f"{path} is of another version of kernelcast; {_HOW}")
+        if "error" in document:
+            raise KernelcastError(
+                f"{path} is not a saved forecast, since the command that wrote it failed: "
+                f"{document['error']}"
+            )
+        yield {**document, **document.get("forecast", {})}
+    except (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError) as bad:
+        raise KernelcastError(f"{path} is not a saved forecast; {_HOW}") from bad
+
+
+def read_saved(path: str | Path) -> SavedForecast:
+    with opened(path) as facts:
+        return _forecast(facts)
+
+
+def _forecast(facts: Any) -> SavedForecast:
+    if not (time_s := _number(facts["time_s"])):
+        raise ValueError("no time")
+    held, counts = facts.get("occupancy") or {}, facts["counts"]
+    numbers = {
+        **{name: facts.get(name) for name in _NUMBERS},
+        **{name: held.get(name) for name in ("blocks_per_sm", "warps_per_sm")},
+        **{each.name: counts.get(each.name) for each in fields(Counts)},
+    }
+    figures: dict[str, Figure] = {
+        **{name: None if value is None else _number(value) for name, value in numbers.items()},
+        "limiter": str(facts["limiter"]),
+        "limited_by": _text(held.get("limited_by")),
+        **{name: _text(facts.get(name), " x ") for name in ("grid", "block")},
+    }
+    hotspots = tuple(
+        Remark(str(each["reason"]), *_place(each), _number(each["share"]) * time_s)
+        for each in facts.get("hotspots") or ()
+    )
+    findings = facts.get("findings")
+    return SavedForecast(
+        name=str(facts.get("name") or facts["kernel"]),
+        time_s=time_s,
+        figures=figures,
+        conditions={name: _text(facts.get(name)) for name in _CONDITIONS},
+        utilisation=_shares(facts.get("utilisation")),
+        stalls=_shares(facts.get("stalls")),
+        hotspots=hotspots,
+        assumptions=tuple(map(str, facts.get("assumptions") or ())),
+        count=_number(facts.get("count", 1)),
+        total_s=_number(facts.get("total_s", time_s)),
+        resident_share=_number(facts.get("resident_share", 0)),
+        launches=tuple(map(_forecast, facts.get("launches") or ())),
+        findings=None if findings is None else tuple(map(_finding, findings)),
+    )
+
+
+def _finding(facts: Any) -> Remark:
+    saves_s = facts["saves_s"]
+    # Ranked by power or energy, a finding may cost time.
+    saves_s = math.copysign(_number(abs(saves_s)), saves_s)
+    launch = _text(facts.get("launch"))
+    return Remark(str(facts["kind"]), *_place(facts), saves_s, str(facts["text"]), launch)
+
+
+def _place(facts: Any) -> tuple[str | None, int | None]:
+    return _text(facts["file"]), int(_number(facts["line"])) if facts["line"] else None
+
+
+def _shares(shares: Any) -> dict[str, float]:
+    return {name: _number(share) for name, share in (shares or {}).items()}
+
+
+def _text(value: Any, between: str = " ") -> str | None:
+    if isinstance(value, list):
+        return between.join(map(str, value))
+    return None if value is None else str(value)
+
+
+def _number(value: float) -> float:
+    if isinstance(value, bool) or not 0 <= float(value + 0) < math.inf:
+        raise ValueError(value)
+    return value

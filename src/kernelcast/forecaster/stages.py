@@ -1,0 +1,128 @@
+"""From a compiled kernel, a launch and a card to a forecast."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+
+from kernelcast.errors import KernelcastError
+from kernelcast.forecast import Forecast
+from kernelcast.forecaster.admission import admit
+from kernelcast.forecaster.power_limit import Timed, powered
+from kernelcast.forecaster.time_range import time_range
+from kernelcast.gpus import Gpu
+from kernelcast.launch import Launch
+from kernelcast.power import Activity, activity_of
+from kernelcast.sass import parse_kernel
+from kernelcast.timing import verdict
+from kernelcast.timing.baselines.count_models import on_trace
+from kernelcast.timing.baselines.dag import dependence_graph
+from kernelcast.timing.baselines.latency import latency_hiding
+from kernelcast.timing.baselines.mix import instruction_mix
+from kernelcast.timing.baselines.roofline import roofline
+from kernelcast.timing.bounds import throughput_bounds
+from kernelcast.timing.counts import count
+from kernelcast.timing.estimate import Estimate
+from kernelcast.timing.memory.l2 import Traffic, l2_traffic
+from kernelcast.timing.memory.placement import Placement, place
+from kernelcast.timing.setting import Setting
+from kernelcast.timing.sm.simulation import simulate
+from kernelcast.toolchain import KernelBinary
+from kernelcast.trace import trace
+from kernelcast.trace.arguments import in_order
+
+_MODELS: dict[str, Callable[[Setting, Placement, Traffic], Estimate]] = {
+    "sim": simulate,
+    "dag": dependence_graph,
+    "latency": latency_hiding,
+    "roofline": on_trace(roofline),
+    "mix": on_trace(instruction_mix),
+}
+MODELS = tuple(_MODELS)
+
+
+def forecast_launch(binary: KernelBinary, launch: Launch, gpu: Gpu, model: str = "sim") -> Forecast:
+    if model not in _MODELS:
+        raise KernelcastError(f"unknown model '{model}'; use one of {', '.join(MODELS)}")
+    return forecast_setting(prepare(binary, launch, gpu), model)
+
+
+def prepare(binary: KernelBinary, launch: Launch, gpu: Gpu) -> Setting:
+    """Check the launch and trace it."""
+    launch = in_order(binary, with_required_cluster(binary, launch))
+    resident = admit(binary, launch, gpu)
+    traced = trace(parse_kernel(binary), launch, resident.blocks_per_sm * gpu.sms)
+    return Setting(traced, gpu, resident)
+
+
+def with_required_cluster(binary: KernelBinary, launch: Launch) -> Launch:
+    if binary.required_cluster and launch.cluster == (1, 1, 1):
+        return replace(launch, cluster=binary.required_cluster)
+    return launch
+
+
+def forecast_setting(setting: Setting, model: str) -> Forecast:
+    placement = place(setting.trace)
+    traffic = l2_traffic(setting, placement)
+
+    def timed_at(gpu: Gpu) -> Timed:
+        at = setting if gpu is setting.gpu else replace(setting, gpu=gpu)
+        return timed(at, model, _MODELS[model](at, placement, traffic))
+
+    return powered(setting.gpu, timed_at)
+
+
+def timed(setting: Setting, model: str, estimate: Estimate) -> Timed:
+    gpu, traced = setting.gpu, setting.trace
+    binary, launch = traced.kernel.binary, traced.launch
+    launch_cycles = gpu.launch_s * gpu.core_mhz * 1e6
+    cycles = estimate.cycles + launch_cycles
+    time_s = cycles / (gpu.core_mhz * 1e6)
+    bounds = throughput_bounds(setting, estimate.movement)
+    bounds["launch"] = max(bounds["launch"], launch_cycles)
+    utilisation = {name: min(busy / cycles, 1.0) for name, busy in bounds.items()}
+    stalls = {} if estimate.stalls is None else verdict.stall_shares(estimate.stalls)
+    forecast = Forecast(
+        kernel=binary.name,
+        gpu=gpu.id,
+        model=model,
+        core_mhz=gpu.core_mhz,
+        cache=launch.cache,
+        compiler=binary.compiler,
+        flags=binary.flags,
+        grid=launch.grid,
+        block=launch.block,
+        time_s=time_s,
+        time_range_s=time_range(setting, model, time_s, utilisation),
+        cycles=cycles,
+        limiter=estimate.limiter or verdict.limiter(utilisation, stalls),
+        registers=binary.registers,
+        spill_bytes=_spill_bytes(binary.cubin, binary.symbol) if binary.stack_bytes else 0,
+        shared_bytes=binary.shared_bytes + launch.shared_bytes,
+        occupancy=setting.occupancy,
+        counts=count(traced, estimate.movement),
+        assumptions=(*traced.assumptions, *estimate.assumptions),
+        utilisation=utilisation,
+        stalls=stalls,
+        hotspots=()
+        if estimate.stalls is None
+        else verdict.hotspots(traced.kernel, estimate.stalls),
+    )
+    return Timed(forecast, _activity(setting, forecast, bounds["tensor"]), gpu)
+
+
+@functools.lru_cache(maxsize=4)
+def _spill_bytes(cubin: bytes, symbol: str) -> int | None:
+    from kernelcast.toolchain.cubin import Cubin
+
+    return Cubin(cubin, symbol).spill_bytes(symbol) if cubin else None
+
+
+def _activity(setting: Setting, forecast: Forecast, tensor_cycles: float) -> Activity:
+    gpu, blocks = setting.gpu, setting.trace.launch.blocks
+    spread = blocks / (setting.blocks_on_busiest_sm * gpu.sms)
+    busy_share = spread * (1 - gpu.launch_s / forecast.time_s)
+    activity = activity_of(forecast.counts, forecast.time_s, busy_share)
+    # Counts do not tell the tensor types apart, so their work is taken as time in the unit.
+    rate = gpu.rates.tensor_fp16_fp32 or gpu.rates.tensor_fp16 or 0
+    tensor = tensor_cycles * min(gpu.sms, blocks) * rate
+    return replace(activity, events={**activity.events, "tensor": tensor})

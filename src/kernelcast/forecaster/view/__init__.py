@@ -1,0 +1,1 @@
+"""Forecasts as text, JSON and plots."""

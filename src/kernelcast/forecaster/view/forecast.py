@@ -1,0 +1,141 @@
+"""A forecast: the answer first, then the reason, then the detail."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict
+from pathlib import PurePath
+from typing import TypeVar
+
+from kernelcast import __version__
+from kernelcast.forecast import Forecast, Hotspot, SequenceForecast
+from kernelcast.forecaster.rates import Throughput
+from kernelcast.forecaster.view.sequence import sequence_document, sequence_lines
+from kernelcast.gpus import Gpu
+from kernelcast.gpus.view import occupancy_phrase, power_note, validation_note
+from kernelcast.launch import Dim3
+from kernelcast.support.documents import Document
+from kernelcast.support.terminal import duration, energy, figures, paragraph, percent, size, table
+from kernelcast.trace.bounds import STRAY
+
+_Name = TypeVar("_Name", bound=str)
+
+_MOST_SHARES = 5
+_LEAST_SHARE = 0.005
+
+
+def forecast_document(forecast: Forecast, rates: Throughput, gpu: Gpu) -> Document:
+    own = (
+        sequence_document(forecast) if isinstance(forecast, SequenceForecast) else asdict(forecast)
+    )
+    return {
+        **own,
+        "throughput": asdict(rates),
+        "gpu_validated": gpu.validated,
+        "kernelcast_version": __version__,
+    }
+
+
+def forecast_text(forecast: Forecast, rates: Throughput, gpu: Gpu) -> list[str]:
+    low, high = map(duration, forecast.time_range_s)
+    lines = [
+        f"{duration(forecast.time_s)} (80% range {low} to {high}), "
+        f"limited by {forecast.limiter_phrase}",
+    ]
+    lines += (line for text in _strays(forecast) for line in paragraph(text, "Warning: "))
+    if isinstance(forecast, SequenceForecast) and len(forecast.order) > 1:
+        lines += sequence_lines(forecast, gpu)
+        if facts := list(_power_facts(forecast, gpu)):
+            lines += ["", *table(facts)]
+    else:
+        lines += paragraph(f"{forecast.kernel} on {gpu.name} at {forecast.core_mhz:.0f} MHz")
+        lines += ["", *table([*_power_facts(forecast, gpu), *_facts(forecast, rates, gpu)])]
+    if hotspots := [h for h in forecast.hotspots if h.share >= _LEAST_SHARE][:_MOST_SHARES]:
+        rows = [(percent(spot.share), _place(spot), _words(spot.reason)) for spot in hotspots]
+        lines += ["", "Where warps wait", *table(rows, right=(0,), indent="  ")]
+    if forecast.assumptions:
+        lines += ["", "Assumptions"]
+        lines += (line for text in forecast.assumptions for line in paragraph(text, "  - "))
+    compiler = f", compiled by {forecast.compiler}" if forecast.compiler else ""
+    basis = f"These figures are forecasts, not measurements (model {forecast.model}{compiler})."
+    return [*lines, "", *paragraph(basis), *paragraph(validation_note(gpu)), power_note(gpu)]
+
+
+def stray_warnings(forecasts: Iterable[Forecast | None]) -> list[str]:
+    """For stderr: each access outside a buffer, once."""
+    texts = dict.fromkeys(text for each in forecasts if each for text in _strays(each))
+    return [line for text in texts for line in paragraph(text, "warning: ")]
+
+
+def _strays(forecast: Forecast) -> list[str]:
+    return [text for text in forecast.assumptions if STRAY in text]
+
+
+def _power_facts(forecast: Forecast, gpu: Gpu) -> Iterator[tuple[str, str]]:
+    if forecast.power_w is None or not (joules := forecast.energy_j):
+        return
+    text = f"{figures(forecast.power_w)} W"
+    if forecast.power_capped:
+        text += (
+            f"; the {forecast.power_limit_w:g} W limit lowers the clock from {gpu.core_mhz:g} MHz"
+        )
+    elif forecast.power_limit_w:
+        text += f" of the {forecast.power_limit_w:g} W limit"
+    yield "Power", text
+    shares = {name: each / joules for name, each in forecast.energy_by_component_j.items()}
+    yield "Energy", f"{energy(joules)}: {_largest(shares)}"
+
+
+def _facts(forecast: Forecast, rates: Throughput, gpu: Gpu) -> Iterator[tuple[str, str]]:
+    if rates.dram_bytes_per_s is not None:
+        text = f"{_rate(rates.dram_bytes_per_s / 1e9)} GB/s"
+        if peak := gpu.dram_peak_bytes_per_s:
+            text += f", {percent(rates.dram_share_of_peak)} of the {peak / 1e9:,.0f} GB/s peak"
+        if not rates.dram_bytes_per_s and forecast.cache == "warm":
+            text += " (the data stays in L2; see --cache cold)"
+        yield "DRAM", text
+    arithmetic = [] if rates.flops_per_s is None else [f"{_rate(rates.flops_per_s / 1e12)} TFLOP/s"]
+    if rates.busiest_unit:
+        share = percent(rates.unit_share_of_peak)
+        arithmetic.append(f"the busiest unit, {rates.busiest_unit}, is at {share} of its peak")
+    if arithmetic:
+        yield "Arithmetic", "; ".join(arithmetic)
+    if busy := _largest(forecast.utilisation):
+        yield "Busy", busy
+    if stalls := _largest(forecast.stalls):
+        yield "Warp time", stalls
+    yield "Occupancy", occupancy_phrase(forecast.occupancy, gpu)
+    shared = size(forecast.shared_bytes) if forecast.shared_bytes else "none"
+    yield (
+        "Resources",
+        f"{forecast.registers} registers per thread; shared memory per block: {shared}",
+    )
+    yield (
+        "Launch",
+        f"grid {shape_text(forecast.grid)}, block {shape_text(forecast.block)}, "
+        f"{forecast.cache} L2",
+    )
+
+
+def _rate(value: float) -> str:
+    return "under 0.001" if 0 < value < 0.001 else figures(value)
+
+
+def _largest(shares: Mapping[_Name, float]) -> str:
+    ranked = sorted(shares.items(), key=lambda item: -item[1])[:_MOST_SHARES]
+    return ", ".join(
+        f"{_words(name)} {percent(share)}" for name, share in ranked if share >= _LEAST_SHARE
+    )
+
+
+def _words(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def shape_text(extents: Dim3) -> str:
+    used = max((axis for axis, extent in enumerate(extents) if extent != 1), default=0)
+    return " x ".join(map(str, extents[: used + 1]))
+
+
+def _place(spot: Hotspot) -> str:
+    if spot.file is None or spot.line is None:
+        return f"SASS {spot.address:#06x}"
+    return f"{PurePath(spot.file).name}:{spot.line}"

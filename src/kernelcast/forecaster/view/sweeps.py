@@ -1,0 +1,104 @@
+"""A sweep: a table for each card, with a row for each value."""
+
+from collections.abc import Iterator, Sequence
+
+from kernelcast.forecaster.rates import throughput
+from kernelcast.forecaster.sweeps import Sweep, SweepPoint
+from kernelcast.forecaster.view.anchor import anchor_note, anchored_document
+from kernelcast.forecaster.view.cards import brief_reason
+from kernelcast.forecaster.view.forecast import forecast_document
+from kernelcast.gpus.view import validation_note
+from kernelcast.support.documents import Document
+from kernelcast.support.terminal import duration, energy, figures, paragraph, table
+
+
+def sweep_document(sweep: Sweep) -> Document:
+    return {"sweep": sweep.name, "points": [_entry(point) for point in sweep.points]}
+
+
+def sweep_text(sweep: Sweep) -> list[str]:
+    forecasts = [point.forecast for point in sweep.points if point.forecast]
+    lines = [line for curve in sweep.curves for line in _answer(sweep, curve)]
+    lines += paragraph(f"{forecasts[0].kernel}, {forecasts[0].cache} L2")
+    if anchored := next((point.anchored for point in sweep.points if point.anchored), None):
+        lines += anchor_note(anchored.anchor)
+    for curve in sweep.curves:
+        lines += ["", *paragraph(curve[0].gpu.name), *_table(sweep.name, curve, bool(anchored))]
+    if assumptions := list(_assumptions(sweep)):
+        lines += ["", "Assumptions"]
+        lines += (line for text in assumptions for line in paragraph(text, "  - "))
+    lines += ["", f"These figures are forecasts, not measurements (model {forecasts[0].model})."]
+    cards = [curve[0].gpu for curve in sweep.curves]
+    notes = (f"{card.id}: " * (len(cards) > 1) + validation_note(card) for card in cards)
+    return [*lines, *(line for note in notes for line in paragraph(note))]
+
+
+def _entry(point: SweepPoint) -> Document:
+    gpu, forecast = point.gpu, point.forecast
+    unknown = dict.fromkeys(("time_s", "time_range_s", "limiter", "power_w", "energy_j"))
+    return {
+        "value": point.value,
+        "gpu": gpu.id,
+        **(forecast_document(forecast, throughput(forecast, gpu), gpu) if forecast else unknown),
+        "anchored": point.anchored and anchored_document(point.anchored),
+        "reason": point.reason,
+    }
+
+
+def _answer(sweep: Sweep, curve: Sequence[SweepPoint]) -> list[str]:
+    times = [
+        f"{duration(result.time_s)} at {sweep.name}={point.value}"
+        for point in curve
+        if (result := point.anchored or point.forecast)
+    ]
+    text = " to ".join(dict.fromkeys(times[:1] + times[-1:])) or "No value can run"
+    anchored = ", anchored" * any(point.anchored for point in curve)
+    return paragraph(f"{text} on {curve[0].gpu.id}{anchored}")
+
+
+def _table(name: str, curve: Sequence[SweepPoint], anchored: bool) -> list[str]:
+    times = ("Anchored", "Raw") if anchored else ("Time",)
+    ranges = "Raw 80% range" if anchored else "80% range"
+    width = max(len(name), *(len(str(point.value)) for point in curve))
+    rows = [[name.rjust(width), *times, ranges, "Energy", "DRAM GB/s", "TFLOP/s", "Limiter"]]
+    for point in curve:
+        if forecast := point.forecast:
+            rates = throughput(forecast, point.gpu)
+            rows.append(
+                [
+                    str(point.value).rjust(width),
+                    *(duration(each.time_s) for each in (point.anchored, forecast) if each),
+                    " to ".join(map(duration, forecast.time_range_s)),
+                    energy(forecast.energy_j),
+                    _scaled(rates.dram_bytes_per_s, 1e9),
+                    _scaled(rates.flops_per_s, 1e12),
+                    forecast.limiter,
+                ]
+            )
+    laid_out = iter(table(rows, right=range(len(rows[0]) - 1)))
+    lines = [next(laid_out)]
+    for point in curve:
+        if point.forecast:
+            lines.append(next(laid_out))
+        else:
+            reason = brief_reason(point.reason or "", "value")
+            lines += paragraph(f"cannot run: {reason}", f"{point.value!s:>{width}}  ")
+    return [*lines, *laid_out]
+
+
+def _scaled(rate: float | None, unit: float) -> str:
+    if rate is None:
+        return "n/a"
+    return "<0.001" if 0 < rate / unit < 0.001 else figures(rate / unit)
+
+
+def _assumptions(sweep: Sweep) -> Iterator[str]:
+    """Each once, with its values if it does not hold for all."""
+    values_of: dict[str, list[float]] = {}
+    forecast = [(point.value, point.forecast) for point in sweep.points if point.forecast]
+    for value, each in forecast:
+        for text in each.assumptions:
+            values_of.setdefault(text, []).append(value)
+    for text, values in values_of.items():
+        where = ", ".join(map(str, dict.fromkeys(values)))
+        yield text if len(values) == len(forecast) else f"At {sweep.name} = {where}: {text}"

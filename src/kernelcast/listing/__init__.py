@@ -1,0 +1,1 @@
+"""What a file's kernels hold and what each instruction costs: `inspect` and `annotate`."""

@@ -1,0 +1,1 @@
+"""Kernels and annotated listings as text and JSON."""

@@ -1,0 +1,1 @@
+"""An analysed profile as text and JSON."""

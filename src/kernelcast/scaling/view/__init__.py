@@ -1,0 +1,1 @@
+"""Scaling tables, forecasts and explanations as text, JSON and plots."""

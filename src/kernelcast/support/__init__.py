@@ -1,0 +1,1 @@
+"""Files, tables, expressions, workers and terminal layout: nothing about GPUs."""

@@ -1,0 +1,1 @@
+"""The closed-form models that `sim` is compared with."""

@@ -1,0 +1,1 @@
+"""What the blocks of a launch share: L2, DRAM and atomics."""

@@ -1,0 +1,52 @@
+"""Which part of which allocation each instruction of a launch reaches."""
+
+import bisect
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from kernelcast.timing.memory.touches import Touches
+from kernelcast.trace import Trace
+from kernelcast.trace.access_costs import SECTOR_BITS
+from kernelcast.trace.arguments import REGION_BITS
+from kernelcast.trace.values import Array
+
+
+class Extent(NamedTuple):
+    """The bytes that a launch touches through one pointer, taken to follow each other."""
+
+    region: int
+    start: int
+    stop: int
+
+
+def extents(trace: Trace, touches: Touches, moved_bytes: Array) -> dict[Extent, list[int]]:
+    """Each with its instructions. `moved_bytes` is their DRAM traffic from a cold start."""
+    line = np.zeros(moved_bytes.size, np.int64)
+    line[touches.records["instruction"]] = touches.records["entry"] >> SECTOR_BITS
+    by_pointer: dict[tuple[int, int], list[int]] = {}
+    for index in np.flatnonzero(moved_bytes).tolist():
+        region, offset = divmod(128 * int(line[index]) + 127, 1 << REGION_BITS)
+        region = region if 0 <= region < len(trace.allocations) else 0
+        offsets = trace.allocations[region].offsets
+        pointer = offsets[max(bisect.bisect(offsets, offset) - 1, 0)]
+        by_pointer.setdefault((region, pointer), []).append(index)
+    found: dict[Extent, list[int]] = {}
+    last = Extent(-1, 0, 0)
+    for (region, pointer), own in sorted(by_pointer.items()):
+        start = max(pointer, last.stop if last.region == region else 0)
+        touched = int(np.bincount(touches.writes[own], moved_bytes[own]).max())
+        last = Extent(region, start, min(start + touched, trace.allocations[region].size_bytes))
+        found.setdefault(last, []).extend(own)
+    return found
+
+
+def absent_shares(
+    reached: Mapping[Extent, list[int]], resident: Mapping[tuple[int, int, int], float], size: int
+) -> Array:
+    """By instruction: the share of its data that is not in L2 when the launch starts."""
+    absent = np.ones(size)
+    for extent, instructions in reached.items():
+        absent[instructions] = 1 - resident.get(extent, 0)
+    return absent

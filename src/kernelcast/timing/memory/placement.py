@@ -1,0 +1,62 @@
+"""Where blocks that were not traced reach: a traced block's accesses, moved as the scout saw."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kernelcast.sass.opcodes import Space
+from kernelcast.trace import Trace, access_costs
+from kernelcast.trace.arguments import REGION_BITS
+from kernelcast.trace.timeline import Timeline
+from kernelcast.trace.values import Array
+
+ABSENT = -1
+
+
+@dataclass(frozen=True)
+class Placement:
+    column: Array
+    """By instruction, its column of `origins`."""
+    origins: Array
+    """By surveyed block and column: the sector of a reference address, or `ABSENT`."""
+
+
+def place(trace: Trace) -> Placement:
+    timeline, survey = trace.timeline, trace.survey
+    column = np.zeros(len(trace.kernel.code), np.int32)
+    # Column 0 is for what the scout never reached. There each block is given memory of its own.
+    footprint = 1 + 4 * timeline.lines.size // timeline.blocks.size
+    columns = [survey.blocks * footprint]
+    known: dict[bytes, int] = {}
+    by_region: dict[int, int] = {}
+    reference = trace.sample.chosen[trace.sample.share.argmax()]
+    first_lines = _first_lines(timeline)
+    for index, origin in survey.origins.items():
+        # The scout has no shared memory, so an address passed through it is the same in all blocks.
+        alike = ((origin < 0) | (origin == origin[reference])).all()
+        if origin[reference] >= 0 and not (alike and len(first_lines.get(index, ())) > 1):
+            moved = np.where(origin < 0, ABSENT, (origin - origin[reference] >> 5) + (1 << 50))
+            column[index] = known.setdefault(moved.tobytes(), len(columns))
+            if column[index] == len(columns):
+                columns.append(moved)
+            by_region.setdefault(int(origin[reference]) >> REGION_BITS, int(column[index]))
+    for index, lines in first_lines.items():
+        if not column[index]:
+            column[index] = by_region.get(min(lines) >> REGION_BITS - 7, 0)
+    return Placement(column, np.ascontiguousarray(np.array(columns).T))
+
+
+def _first_lines(timeline: Timeline) -> dict[int, set[int]]:
+    """By global instruction: the lines that the traced blocks first reach there."""
+    sites, first = np.unique(timeline.access_instruction, return_index=True)
+    patterns = timeline.patterns[timeline.access_pattern[first]]
+    found = {}
+    is_global = patterns[:, 0, access_costs.SPACE] == Space.GLOBAL
+    for index, pattern in zip(sites[is_global].tolist(), patterns[is_global], strict=True):
+        by_block = pattern.reshape(timeline.blocks.size, timeline.warps, -1)
+        reaching = by_block[by_block[..., access_costs.LINES].any(1)]
+        warp = (reaching[..., access_costs.LINES] > 0).argmax(1)
+        entries = reaching[np.arange(warp.size), warp, access_costs.FIRST_LINE]
+        if entries.size:
+            found[index] = set((timeline.lines[entries] >> access_costs.SECTOR_BITS).tolist())
+    return found

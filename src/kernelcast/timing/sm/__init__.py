@@ -1,0 +1,1 @@
+"""The `sim` model: one SM, cycle by cycle."""

@@ -1,0 +1,143 @@
+"""Turns a kernel's instructions into the simulation's records."""
+
+import numpy as np
+
+from kernelcast.sass import opcodes
+from kernelcast.sass.instruction import Instruction, Operation
+from kernelcast.sass.opcodes import Space, Unit
+from kernelcast.sass.operands import NONE, UNIFORM, Kind
+from kernelcast.sass.signatures import access_bytes
+from kernelcast.timing.memory.placement import Placement
+from kernelcast.timing.setting import Setting
+from kernelcast.timing.sm.state import GROUP_BOARD, INSTRUCTION, Action
+from kernelcast.trace.bulk import is_bulk_load
+from kernelcast.trace.plan import is_recorded
+from kernelcast.trace.values import Array
+
+CONSTANT_LINE_BYTES = 64
+CONSTANT_LINES = 2048
+"""Enough for the parameter bank and the user's bank."""
+_QUEUED_INSTRUCTIONS = 4
+"""Ahead of the units whose latency is variable."""
+
+_ACTIONS = {
+    **dict.fromkeys(opcodes.LOADS, Action.LOAD),
+    **dict.fromkeys(opcodes.STORES, Action.STORE),
+    **dict.fromkeys(opcodes.ATOMICS, Action.ATOMIC),
+    "LDGSTS": Action.COPY,
+    "LDGDEPBAR": Action.COMMIT,
+    "DEPBAR": Action.WAIT_COUNT,
+    "MEMBAR": Action.FENCE,
+    "BAR": Action.BARRIER,
+    "SYNCS": Action.SIGNAL,
+    "ARRIVES": Action.SIGNAL_COPIES,
+    "UTCBAR": Action.SIGNAL_PRODUCTS,
+    "UTMACMDFLUSH": Action.COMMIT,
+    **dict.fromkeys(opcodes.TENSOR_MEMORY_MMA, Action.PRODUCT),
+}
+
+
+def encode(setting: Setting, placement: Placement) -> Array:
+    kernel = setting.trace.kernel
+    code = np.zeros(len(kernel.code), INSTRUCTION)
+    code["unit"], code["cost"], code["latency"] = np.array(setting.costs).T
+    code["column"] = placement.column
+    controls = np.array([instruction.control for instruction in kernel.code]).T
+    for name, values in zip(
+        ("stall", "yields", "write_barrier", "read_barrier", "wait_mask"), controls, strict=False
+    ):
+        code[name] = values
+    variable = np.isin(code["unit"], (Unit.SFU, Unit.FP64, Unit.TEXTURE, Unit.CONSTANT))
+    code["queue"] = code["cost"] * _QUEUED_INSTRUCTIONS * (variable & (code["cost"] > 4))
+
+    rows = []
+    cached: tuple[int, ...] = (NONE,) * 3
+    for block in kernel.flow.blocks:
+        accesses = 0
+        for instruction in kernel.code[block.start : block.stop]:
+            op = instruction.op
+            recorded = is_recorded(op)
+            reads, reusing, cached = bank_reads(instruction, cached)
+            rows.append(
+                (accesses if recorded else -1, _action(op), _constant_line(op), *reads, *reusing)
+            )
+            accesses += recorded
+    table = np.array(rows)
+    code["access"], code["action"], code["constant_line"] = table[:, :3].T
+    code["bank_reads"], code["bank_reads_reusing"] = table[:, 3:5], table[:, 5:7]
+    for index in np.flatnonzero((code["action"] != Action.COMPUTE) | (code["unit"] == Unit.TENSOR)):
+        _add_details(code[index], kernel.code[index].op)
+    return code
+
+
+def bank_reads(
+    instruction: Instruction, cached: tuple[int, ...]
+) -> tuple[list[int], list[int], tuple[int, ...]]:
+    """Reads from the even and the odd register bank, without and with the reuse cache.
+
+    `cached` is the register that the cache holds for each source slot; the new one comes last.
+    """
+    op, reads, reusing = instruction.op, [0, 0], [0, 0]
+    if op.unit > Unit.FP16:
+        return reads, reusing, cached
+    slots, seen = list(cached), set()
+    sources = [o for o in op.sources if o.kind is not Kind.PREDICATE][:3]
+    for position, source in enumerate(sources):
+        if source.kind is Kind.REGISTER and NONE < source.register < UNIFORM:
+            # The second source of an addition takes the slot of a multiply-add's third.
+            slot = 2 if position == 1 and op.opcode in ("FADD", "HADD2") else position
+            for register in range(source.register, source.register + source.width):
+                if register not in seen:
+                    seen.add(register)
+                    reads[register & 1] += 1
+                    reusing[register & 1] += slots[slot] != source.register
+            slots[slot] = source.register if instruction.control.reuse >> slot & 1 else NONE
+    return reads, reusing, tuple(slots)
+
+
+def _action(op: Operation) -> Action:
+    if op.opcode == "BAR" and "ARV" in op.modifiers:
+        return Action.ARRIVE
+    if op.opcode in opcodes.BULK_COPIES:
+        return Action.BULK_LOAD if is_bulk_load(op) else Action.BULK_STORE
+    if op.opcode == "SYNCS" and "PHASECHK" in op.modifiers:
+        return Action.WAIT_PHASE
+    if op.opcode == "WARPGROUP" and "DEPBAR" in op.modifiers:
+        return Action.WAIT_COUNT
+    return _ACTIONS.get(op.opcode, Action.EXCHANGE if op.unit is Unit.LSU else Action.COMPUTE)
+
+
+def _constant_line(op: Operation) -> int:
+    for source in op.sources:
+        if source.kind is Kind.CONSTANT and source.register == NONE:
+            line = (int(source.value) & 0xFFFF) // CONSTANT_LINE_BYTES
+            return line + CONSTANT_LINES // 2 * (source.bank != 0)
+    return -1
+
+
+def _add_details(record: np.void, op: Operation) -> None:
+    if op.space:
+        words = (
+            op.destinations[0].width
+            if op.opcode == "LDSM"
+            else access_bytes(op.opcode, op.modifiers) // 4
+        )
+        record["words"] = max(words, 1)
+    if op.space in (Space.GLOBAL, Space.GENERIC):
+        coherent = "STRONG" in op.modifiers and ("GPU" in op.modifiers or "SYS" in op.modifiers)
+        record["skips_l1"] = coherent or "BYPASS" in op.modifiers
+    elif op.opcode == "MEMBAR":
+        record["skips_l1"] = "CTA" not in op.modifiers
+    elif op.opcode == "DEPBAR" and len(op.sources) > 1 and op.sources[0].text[:2] == "SB":
+        record["scoreboard"] = int(op.sources[0].text[2]) % 6
+        record["pending"] = min(int(op.sources[1].value), 63)
+    elif op.opcode == "WARPGROUP":
+        record["scoreboard"], record["pending"] = GROUP_BOARD, min(int(op.sources[-1].value), 63)
+    elif op.opcode in opcodes.GROUP_MMA:
+        record["queue"] = record["cost"] * _QUEUED_INSTRUCTIONS
+        if op.sources[-1].text.startswith("gsb"):
+            record["write_barrier"] = GROUP_BOARD
+    elif op.opcode in opcodes.BULK_COPIES:
+        record["skips_l1"] = True
+    elif op.opcode == "DEPBAR":
+        record["action"] = Action.COMPUTE

@@ -1,0 +1,224 @@
+"""The simulated SM's path to memory: the load/store pipe, L1, and its shares of L2 and DRAM.
+
+Each stage is a queue that knows when it will be free, so an access's completion time is known as
+soon as it issues. All of this is compiled.
+"""
+
+from typing import Any
+
+from kernelcast.sass.opcodes import Space, Unit
+from kernelcast.support.native import helper
+from kernelcast.timing.memory.touches import line_hash
+from kernelcast.timing.sm.state import L1_WAYS, LSU_QUEUE, Action, Moved, Stall, State, Work
+from kernelcast.trace.access_costs import (
+    AMOUNT,
+    FIRST_LINE,
+    LINES,
+    SECTOR_BITS,
+    SPACE,
+    WAVEFRONTS,
+    sector_count,
+)
+
+Record = Any
+"""One element of a structured array."""
+
+_OPERAND_READ = 9.0
+"""From entering the pipe until the source registers are free (Huerta et al., MICRO 2025)."""
+_BURST = 2500.0
+"""An SM may run this many cycles ahead of its share of bandwidth, as the others are not in step."""
+_BACKLOG = 2000.0
+"""The pipe stops when the queues behind it hold this many cycles of work."""
+_TAG_BACKLOG = 128.0
+"""Likewise for the lines that wait for their tags."""
+_LOAD_WINDOW = 4000.0
+"""The cycles over which the load on DRAM is averaged."""
+_FULLEST = 0.82
+"""Above this load, the queue for bandwidth takes over from the formula for waiting."""
+_TMA_LATENCY = 200.0
+"""L1's part of a load, and the 170 cycles that TMA adds on an H800 (Luo et al., 2024)."""
+_FILL = 0.5
+"""Bank passes to write an arriving sector into L1, which takes 64 bytes at a time."""
+_REPLAY = 0.25
+"""What a pass lost to a bank conflict in L1 costs beyond itself."""
+_WRITE_BACK = 0.5
+"""Each register that a load returns takes this much of an FP32 instruction's slot."""
+_IN_ORDER = 0.75
+"""A hit in L1 waits for this much of the time that its scheduler's earlier misses still need.
+This and the last two are fitted on the SGEMM and convolution fit rows."""
+_JITTER = 0.2
+"""Latency varies by this share of the L2 latency either way, with the distance to the slice."""
+
+
+@helper
+def _uniform(sm: Record) -> float:
+    sm.random = sm.random * 1103515245 + 12345 & 0x7FFFFFFF
+    return float(sm.random >> 7) / (1 << 24)
+
+
+@helper
+def _through_l2(
+    sm: Record, now: float, sectors: int, writes: bool, from_dram: float, misses: bool
+) -> float:
+    """When the last of some sectors arrives, not counting the time in L1.
+
+    An access misses as a whole or not at all, but loads DRAM by the sectors that it is expected
+    to take from there: one SM's luck evens out over the card.
+    """
+    way = int(writes)
+    sm.port_free = max(sm.port_free, now) + sectors * sm.port_sector
+    sm.l2_free[way] = max(sm.l2_free[way], now - _BURST) + sectors * sm.l2_sector[way]
+    jitter = (2 * _uniform(sm) - 1) * _JITTER * sm.l2_latency
+    done = max(sm.port_free, sm.l2_free[way]) + sm.l2_latency + jitter
+    if from_dram:
+        busy = from_dram * sm.dram_sector
+        sm.dram_free = max(sm.dram_free, now - _BURST) + busy
+        fading = 1 / (1 + max(now - sm.dram_seen, 0.0) / _LOAD_WINDOW)
+        sm.dram_load, sm.dram_seen = sm.dram_load * fading + busy / _LOAD_WINDOW, now
+        if misses:
+            load = min(sm.dram_load, _FULLEST)
+            queueing = sm.dram_queue * load / (1 - load) * 2 * _uniform(sm)
+            done = max(done, max(sm.port_free + queueing, sm.dram_free) + sm.dram_latency + jitter)
+    sm.lsu_free = max(sm.lsu_free, sm.l2_free[way] - _BACKLOG, sm.dram_free - _BACKLOG)
+    return float(done)
+
+
+@helper
+def _l1_line(state: State, sm: Record, tag: int) -> Record:
+    """The line with this tag, put in place of the least recently used if it is absent."""
+    first = (line_hash(tag) * (state.l1.size // L1_WAYS) >> 31) * L1_WAYS
+    oldest = first
+    sm.l1_clock += 1
+    for way in range(first, first + L1_WAYS):
+        if state.l1[way].tag == tag:
+            state.l1[way].used = sm.l1_clock
+            return state.l1[way]
+        if state.l1[way].used < state.l1[oldest].used:
+            oldest = way
+    line = state.l1[oldest]
+    line.tag, line.used, line.sectors, line.ready = tag, sm.l1_clock, 0, 0.0
+    return line
+
+
+@helper
+def _first_for_block(state: State, tag: int, owner: int, mask: int) -> int:
+    entry = state.fetched[line_hash(tag + (owner << 36)) * state.fetched.size >> 31]
+    if entry.tag != tag or entry.owner != owner:
+        entry.tag, entry.owner, entry.sectors = tag, owner, 0
+    fresh = mask & ~entry.sectors
+    entry.sectors |= mask
+    return sector_count(fresh)
+
+
+@helper
+def _through_l1(work: Work, state: State, number: int, access: int, now: float) -> float:
+    """When a warp's global or local access has all its data."""
+    sm, warp = state.sm[0], state.warps[number]
+    instruction = work.code[warp.pc]
+    pattern = work.patterns[work.access_pattern[access], warp.row]
+    serial, local = state.blocks[warp.slot].serial, pattern[SPACE] == Space.LOCAL
+    writes = instruction.action in (
+        Action.STORE.value,
+        Action.ATOMIC.value,
+        Action.BULK_STORE.value,
+    )
+    if local:
+        shift, share, pending = -(number + 1 << 20), sm.local_miss_share[int(writes)], 0.0
+        draw = _uniform(sm)
+    else:
+        shift = work.shifts[serial, instruction.column]
+        share, pending = work.access_shares[access, 0], work.access_shares[access, 1]
+        # A block's loads in one step share their fate, as they tend to reach for the same rows.
+        draw = (serial * 0.7548776662466927 + warp.step * 0.5698402909980532) % 1.0
+        if work.access_epoch[access]:
+            shift += work.access_epoch[access] + (serial // state.blocks.size % 16 << 10) << 46
+    # Of two blocks that want a line at the same moment, half the time the second waits too.
+    misses, waits = draw < share, draw < share + pending / 2
+    done, asked, fresh = now, 0, 0
+    for at in range(pattern[FIRST_LINE], pattern[FIRST_LINE] + pattern[LINES]):
+        tag, mask = (work.lines[at] >> SECTOR_BITS) + shift, work.lines[at] & 15
+        if (writes and not local) or instruction.skips_l1:
+            count = sector_count(mask)
+            first = _first_for_block(state, tag * 2 + writes, serial, mask)
+            done = max(done, _through_l2(sm, now, count, writes, first * share, misses))
+        else:
+            line = _l1_line(state, sm, tag)
+            mask = mask if writes else mask & ~line.sectors
+            line.sectors |= mask
+            count = first = sector_count(mask)
+            if count:
+                first = count if local else _first_for_block(state, tag * 2, serial, mask)
+                load = first * share * (sm.spill_cost if local else 1.0)
+                arrival = _through_l2(sm, now, count, writes, load, misses)
+                if not writes:
+                    line.ready = max(line.ready, arrival)
+                    sm.lsu_free += count * _FILL * sm.wavefront
+            done = max(done, line.ready)
+        asked, fresh = asked + count, fresh + first
+    if fresh and waits and not misses:
+        done += sm.dram_latency - sm.l2_latency
+    state.moved[Moved.L2_READ.value + writes] += asked
+    if local:
+        state.moved[Moved.LOCAL_DRAM_READ.value + writes] += fresh * share
+    return done
+
+
+@helper
+def copy_in_bulk(work: Work, state: State, number: int, now: float) -> float:
+    """When a TMA copy is done. It goes round the load/store pipe and L1."""
+    warp = state.warps[number]
+    access = work.step_access[warp.step] + work.code[warp.pc].access
+    return _through_l1(work, state, number, access, now) + _TMA_LATENCY
+
+
+@helper
+def fetch_texels(work: Work, state: State, number: int, now: float) -> float:
+    """When a texture fetch is done. It shares L1 with loads, but not their pipe."""
+    warp = state.warps[number]
+    instruction = work.code[warp.pc]
+    access = work.step_access[warp.step] + instruction.access
+    return float(_through_l1(work, state, number, access, now) + instruction.latency)
+
+
+@helper
+def access_memory(work: Work, state: State, number: int, now: float) -> tuple[float, float, int]:
+    """Issue a warp's load or store: when its sources are read, when it completes, and the stall."""
+    sm, warp, scheduler = state.sm[0], state.warps[number], state.schedulers[number & 3]
+    instruction = work.code[warp.pc]
+    access = work.step_access[warp.step] + instruction.access
+    space, wavefronts, lines = Space.SHARED.value, 1, 0
+    if instruction.access >= 0:
+        pattern = work.patterns[work.access_pattern[access], warp.row]
+        space, wavefronts, lines = pattern[SPACE], pattern[WAVEFRONTS], pattern[LINES]
+        if instruction.action == Action.COPY:
+            wavefronts = max(wavefronts, pattern[AMOUNT])
+        elif instruction.action == Action.ATOMIC and space == Space.SHARED:
+            wavefronts *= 2
+    held = max(sm.lsu_issue, wavefronts * sm.wavefront)
+
+    formed = max(now, scheduler.unit_free[Unit.LSU.value])
+    scheduler.unit_free[Unit.LSU.value] = formed + instruction.cost
+    start = max(formed, sm.lsu_free)
+    sm.lsu_free = max(sm.lsu_free, now) + held
+    scheduler.queue[scheduler.queued] = start
+    scheduler.queued = (scheduler.queued + 1) % LSU_QUEUE
+    scheduler.unit_ready[Unit.LSU.value] = scheduler.queue[scheduler.queued]
+
+    if instruction.action == Action.LOAD:
+        taken = (
+            max(scheduler.unit_free[Unit.FP32.value], now)
+            + instruction.words * _WRITE_BACK * sm.fp32_cost
+        )
+        scheduler.unit_free[Unit.FP32.value] = scheduler.unit_ready[Unit.FP32.value] = taken
+    done, reason = start + held - sm.lsu_issue, Stall.SHARED_MEMORY.value
+    if space != Space.SHARED:
+        reason = Stall.LOCAL_MEMORY.value if space == Space.LOCAL else Stall.GLOBAL_MEMORY.value
+        sm.lsu_free += max(wavefronts - instruction.words, 0) * _REPLAY * sm.wavefront
+        # Tags are looked up a line a cycle, beside the data banks that shared memory uses.
+        sm.tags_free = max(sm.tags_free, start) + lines
+        sm.lsu_free = max(sm.lsu_free, sm.tags_free - _TAG_BACKLOG)
+        done = max(done, _through_l1(work, state, number, access, sm.tags_free - 1))
+        if instruction.action == Action.LOAD:
+            earlier, scheduler.loads_done = scheduler.loads_done, max(scheduler.loads_done, done)
+            done += max(earlier - done, 0.0) * _IN_ORDER
+    return start + _OPERAND_READ, done + instruction.latency, reason

@@ -1,0 +1,238 @@
+"""The `sim` model: simulates a few waves on the busiest SM, and extends them to the launch.
+
+Whole launch = the simulated blocks, start and tail included, plus the other blocks at the steady
+rate between them. Skipped loop iterations are priced by simulating again without the iterations
+that stand for them, and scaling the difference.
+"""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+
+from kernelcast.sass.costs import SCHEDULERS
+from kernelcast.sass.opcodes import Space
+from kernelcast.timing.bounds import (
+    L2_WRITE_COST,
+    PORT_BYTES_PER_CYCLE,
+    dram_bytes_per_cycle,
+    dram_queue_cycles,
+    throughput_bounds,
+)
+from kernelcast.timing.estimate import Estimate, Movement
+from kernelcast.timing.memory.l2 import Traffic
+from kernelcast.timing.memory.placement import ABSENT, Placement
+from kernelcast.timing.setting import Setting
+from kernelcast.timing.sm import state as records
+from kernelcast.timing.sm.instructions import CONSTANT_LINES, encode
+from kernelcast.timing.sm.scheduler import INSTRUCTIONS_PER_LINE, simulate_sm
+from kernelcast.timing.sm.state import Action, Moved, Stall, State, Work
+from kernelcast.timing.sm.waves import Schedule, schedule, straggler
+from kernelcast.trace.access_costs import TARGET
+from kernelcast.trace.values import Array
+
+_FETCHED_LINES = 1 << 15
+
+
+class _Run(NamedTuple):
+    """Everything in it is linear in the number of loop iterations."""
+
+    cycles: Array
+    """Of the simulated blocks: as they ran, and at the steady rate."""
+    stalls: Array
+    moved: Array
+
+
+def simulate(setting: Setting, placement: Placement, traffic: Traffic) -> Estimate:
+    plan = schedule(setting)
+    whole = _unfolded(setting, placement, traffic, plan)
+    simulated, steady = whole.cycles
+    cycles = simulated * min(plan.multiple, 1) + steady * max(plan.multiple - 1, 0)
+    if alone := straggler(setting):
+        cycles = max(cycles, _unfolded(setting, placement, traffic, alone).cycles[0])
+
+    moved = 32 * whole.moved * plan.multiple / plan.grid_share
+    read = traffic.dram_read_bytes + moved[Moved.LOCAL_DRAM_READ]
+    written = traffic.dram_write_bytes + moved[Moved.LOCAL_DRAM_WRITE]
+    movement = Movement(
+        moved[Moved.L2_READ], moved[Moved.L2_WRITE], read, written, traffic.atomic_cycles
+    )
+    floor = max(throughput_bounds(setting, movement).values())
+    stalls = whole.stalls * plan.multiple
+    # The scheduler charges the instruction that was held up. Users look for the barrier before it.
+    stalls[:, Stall.BARRIER] = np.roll(stalls[:, Stall.BARRIER], -1)
+    return Estimate(max(float(cycles), floor), movement, stalls)
+
+
+def issue_log(setting: Setting, placement: Placement, traffic: Traffic, most: int) -> Array:
+    """The first `most` issues of one scheduler, as `ISSUE` records. Loops run as traced."""
+    plan = schedule(setting)
+    work = _work(setting, placement, traffic, plan)
+    work = work._replace(signals=_signals(setting, work))
+    state = _initial_state(setting, traffic, plan, work.signals.shape[1])
+    state = state._replace(log=np.zeros(most, records.ISSUE))
+    simulate_sm(work, state)
+    return state.log[: state.sm[0]["logged"]]
+
+
+def _unfolded(setting: Setting, placement: Placement, traffic: Traffic, plan: Schedule) -> _Run:
+    """The scheduled blocks, with their skipped iterations."""
+    work = _work(setting, placement, traffic, plan)
+    whole = traced = _run(setting, traffic, plan, work)
+    for lanes, factor in _shortened(setting, work):
+        short = _run(setting, traffic, plan, work._replace(lanes=lanes))
+        whole = _Run(*(w + factor * (t - s) for w, t, s in zip(whole, traced, short, strict=True)))
+    cycles, moved = np.maximum(whole.cycles, traced.cycles), np.maximum(whole.moved, traced.moved)
+    return _Run(cycles, np.maximum(whole.stalls, 0), moved)
+
+
+def _work(setting: Setting, placement: Placement, traffic: Traffic, plan: Schedule) -> Work:
+    trace = setting.trace
+    timeline, blocks = trace.timeline, trace.kernel.flow.blocks
+    there = placement.origins[plan.surveyed]
+    here = placement.origins[trace.sample.chosen[plan.sequence]]
+    apart = np.arange(1, plan.sequence.size + 1)[:, None] << 30
+    return Work(
+        code=encode(setting, placement),
+        block_start=np.array([block.start for block in blocks] + [blocks[-1].stop]),
+        step_block=timeline.step_block,
+        step_access=timeline.step_access,
+        lanes=np.ascontiguousarray(timeline.lanes.T),
+        access_pattern=timeline.access_pattern,
+        access_epoch=traffic.epoch,
+        access_shares=traffic.access_shares,
+        patterns=timeline.patterns,
+        lines=timeline.lines,
+        signals=np.zeros((0, 0), np.int64),
+        sequence=plan.sequence,
+        shifts=np.where((there == ABSENT) | (here == ABSENT), apart, there - here >> 2),
+    )
+
+
+def _shortened(setting: Setting, work: Work) -> list[tuple[Array, float]]:
+    """For each folded loop: the steps without its stand-ins, and skipped work over theirs."""
+    timeline = setting.trace.timeline
+    lengths = np.diff(work.block_start)[timeline.step_block]
+    uses = np.repeat(np.bincount(work.sequence, minlength=timeline.blocks.size), timeline.warps)
+    # The loops of warps that feed each other can only be shortened together.
+    feeding = np.isin(work.code["action"], (Action.WAIT_PHASE, Action.ARRIVE)).any()
+    kept: dict[int, Array] = {}
+    dropped, skipped = defaultdict[int, float](float), defaultdict[int, float](float)
+    for number, fold in enumerate(timeline.folds):
+        steps, rows = slice(fold.start, fold.stop), fold.repeats > 0
+        instructions = (work.lanes[:, steps] > 0) @ lengths[steps] * rows * uses
+        weight = fold.repeats.copy()
+        for outer in timeline.folds[number + 1 :]:
+            if outer.start <= fold.start and fold.stop <= outer.stop:
+                weight *= 1 + outer.repeats
+        loop = -1 if feeding else fold.loop
+        if loop not in kept:
+            kept[loop] = work.lanes.copy()
+        kept[loop][rows, steps] = 0
+        dropped[loop] += instructions.sum()
+        skipped[loop] += float(instructions @ weight)
+    return [(lanes, skipped[loop] / dropped[loop]) for loop, lanes in kept.items() if dropped[loop]]
+
+
+def _signals(setting: Setting, work: Work) -> Array:
+    """By traced block and mbarrier phase, the signals among the steps that `work` runs."""
+    timeline = setting.trace.timeline
+    action = work.code["action"][timeline.access_instruction]
+    accesses = np.flatnonzero((action >= Action.BULK_LOAD) & (action <= Action.WAIT_PHASE))
+    phase = timeline.patterns[timeline.access_pattern[accesses], :, TARGET]
+    step = np.searchsorted(timeline.step_access, accesses, "right") - 1
+    counts = (
+        (phase >= 0)
+        & (work.lanes[:, step].T > 0)
+        & (action[accesses] != Action.WAIT_PHASE)[:, None]
+    )
+    signals = np.zeros((timeline.blocks.size, phase.max(initial=-1) + 1), np.int64)
+    np.add.at(signals, (np.nonzero(counts)[1] // timeline.warps, phase[counts]), 1)
+    return signals
+
+
+def _run(setting: Setting, traffic: Traffic, plan: Schedule, work: Work) -> _Run:
+    work = work._replace(signals=_signals(setting, work))
+    state = _initial_state(setting, traffic, plan, work.signals.shape[1])
+    issued = simulate_sm(work, state)
+    sm, resident, count = state.sm[0], state.blocks.size, plan.sequence.size
+    cycles = steady = max(sm["end"], *sm["l2_free"], sm["dram_free"])
+    if count > 2 * resident:
+        # Whole waves, during which the SM was full.
+        first = resident + (count - 1) % resident
+        elapsed, progress = state.launches[count - 1] - state.launches[first]
+        steady = issued * elapsed / progress if progress else steady
+    return _Run(np.array([cycles, steady]), state.stalls, state.moved)
+
+
+def _stagger_cycles(setting: Setting, plan: Schedule) -> float:
+    """Between the starts of the first blocks.
+
+    Blocks that start together stay in step, loading at one time and computing at another. Over
+    many waves they drift apart, so a few waves that stand for many start half spread out.
+    """
+    if plan.multiple < 2:
+        return 0.0
+    on_chip = max(throughput_bounds(setting, Movement(0, 0, 0, 0)).values())
+    return 0.5 * on_chip / setting.blocks_on_busiest_sm * plan.traced_share
+
+
+def _initial_state(setting: Setting, traffic: Traffic, plan: Schedule, phases: int) -> State:
+    gpu, timing, trace = setting.gpu, setting.timing, setting.trace
+    size, warps = len(trace.kernel.code), trace.timeline.warps
+    resident = min(setting.occupancy.blocks_per_sm, plan.sequence.size)
+    spilled = 16 * trace.totals.sectors[trace.totals.space == Space.LOCAL].sum()
+    read, written = (spilled * share for share in traffic.local_miss_shares)
+    read, written = read + traffic.dram_read_bytes, written + traffic.dram_write_bytes
+    dram = dram_bytes_per_cycle(gpu, read, written)
+    l2_sector = 32 / (timing.l2_bytes_per_cycle * gpu.sms * plan.grid_share)
+    sm = np.zeros(1, records.SM)
+    for name, value in {
+        "lsu_issue": timing.lsu_issue_cycles,
+        "wavefront": setting.wavefront_cycles,
+        "l2_latency": traffic.hit_latency_cycles - timing.l1_latency_cycles,
+        "dram_latency": timing.dram_latency_cycles - timing.l1_latency_cycles,
+        "dram_queue": dram_queue_cycles(setting, read, written),
+        "l2_sector": (l2_sector, l2_sector * L2_WRITE_COST),
+        "dram_sector": 32 / (dram * plan.grid_share),
+        "port_sector": 32 / PORT_BYTES_PER_CYCLE,
+        "fp32_cost": 32 * SCHEDULERS / gpu.rates.fp32,
+        "constant_miss": timing.constant_miss_cycles,
+        "instruction_miss": timing.instruction_miss_cycles,
+        "branch": timing.branch_cycles,
+        "barrier": timing.barrier_cycles,
+        "block_launch": timing.block_launch_cycles,
+        "warp_launch": timing.warp_launch_cycles,
+        "stagger": _stagger_cycles(setting, plan),
+        "spill_cost": timing.spill_dram_cost,
+        "local_miss_share": traffic.local_miss_shares,
+        "warps_per_block": warps,
+        "instruction_lines": timing.instruction_cache_bytes // (16 * INSTRUCTIONS_PER_LINE),
+        "shared_fp64": (gpu.rates.fp64 or 2) < 16,
+    }.items():
+        sm[name] = value
+
+    schedulers = np.zeros(SCHEDULERS, records.SCHEDULER)
+    schedulers["next"] = schedulers["ready"] = records.NEVER
+    l1 = np.zeros(max(setting.l1_bytes // 128, records.L1_WAYS), records.LINE)
+    instruction_cache = np.zeros(size // INSTRUCTIONS_PER_LINE + 1, records.FRONT)
+    constant_cache = np.zeros(CONSTANT_LINES, records.FRONT)
+    # The driver loads the parameters, and the launch before has left the code if it fits.
+    constant_cache["stamp"][CONSTANT_LINES // 2 :] = -CONSTANT_LINES
+    if np.count_nonzero(trace.totals.executions) * 16 > timing.instruction_cache_bytes:
+        instruction_cache["stamp"] = -size
+    return State(
+        sm=sm,
+        schedulers=schedulers,
+        warps=np.zeros(resident * warps, records.WARP),
+        blocks=np.zeros(resident, records.BLOCK),
+        phases=np.zeros((resident, phases), records.PHASE),
+        l1=l1,
+        fetched=np.zeros(_FETCHED_LINES, records.FETCHED),
+        instruction_cache=instruction_cache,
+        constant_cache=constant_cache,
+        stalls=np.zeros((size, len(Stall))),
+        moved=np.zeros(len(Moved)),
+        launches=np.zeros((plan.sequence.size, 2)),
+        log=np.zeros(0, records.ISSUE),
+    )

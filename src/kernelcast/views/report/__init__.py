@@ -1,5 +1,0 @@
-"""Advice as one HTML page that needs no network. Importing this package loads Jinja2."""
-
-from kernelcast.views.report.page import report_html
-
-__all__ = ["report_html"]
