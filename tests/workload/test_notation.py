@@ -7,7 +7,7 @@ import pytest
 
 from kernelcast.errors import LaunchError
 from kernelcast.launch import Buffer, Scalar, Struct, TensorMap, Texture
-from kernelcast.workload import arguments, notation
+from kernelcast.workload import argument_notation, notation
 
 NAMES = notation.known_names({"TILE": "32u", "T": "unsigned int"}, {"N": 1000, "M": "2*N"}, 82)
 
@@ -51,14 +51,14 @@ NAMES = notation.known_names({"TILE": "32u", "T": "unsigned int"}, {"N": 1000, "
     ],
 )
 def test_arguments(text, expected):
-    (argument,) = arguments.arguments([text], NAMES)
+    (argument,) = argument_notation.arguments([text], NAMES)
     assert (argument, type(argument)) == (expected, type(expected))
 
 
 @pytest.mark.parametrize("text", ["", "f32[]", "f32[-1]", "f32[2.5]", "f32", "T", "1,2", "open(1)"])
 def test_bad_arguments_are_named_by_position(text):
     with pytest.raises(LaunchError, match=r"^argument 2: "):
-        arguments.arguments([1, text], NAMES)
+        argument_notation.arguments([1, text], NAMES)
 
 
 @pytest.mark.parametrize(
@@ -90,20 +90,22 @@ def test_bad_arguments_are_named_by_position(text):
 )
 def test_mistakes_inside_an_argument_are_located(text, message):
     with pytest.raises(LaunchError, match=f"^argument 1: .*{message}"):
-        arguments.arguments([text], NAMES)
+        argument_notation.arguments([text], NAMES)
 
 
 def test_files_inside_arguments(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for value, name in enumerate(("it's (1).npy", "a,b}.npy", "n=4.npy")):
         np.save(name, np.full(4, value))
-    (given,) = arguments.arguments(["{it's (1).npy, 'a,b}.npy', tensormap(n=4.npy, box=4)}"], NAMES)
+    (given,) = argument_notation.arguments(
+        ["{it's (1).npy, 'a,b}.npy', tensormap(n=4.npy, box=4)}"], NAMES
+    )
     first, second, mapped = given.fields
     assert [first[0], second[0], mapped.buffer[0]] == [0, 1, 2]
 
 
 def test_a_struct_record_may_hold_notation():
-    (given,) = arguments.arguments([Struct(("f32[N]", "N"))], NAMES)
+    (given,) = argument_notation.arguments([Struct(("f32[N]", "N"))], NAMES)
     assert given == Struct((Buffer("f32", (1000,)), 1000))
 
 
