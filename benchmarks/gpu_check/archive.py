@@ -21,6 +21,7 @@ from kernelcast.measure.sensor import disturbances
 from kernelcast.support.files import write_whole
 from kernelcast.toolchain import KernelBinary
 from kernelcast.workload import argument_notation
+from kernelcast.workload.launches import Launches
 
 FORMAT_VERSION = 1
 SUITES = ("suite", "suite-again")
@@ -75,14 +76,15 @@ class StoredLaunch:
 
     @classmethod
     def of(cls, case: Case, sms: int, arch: str | None = None) -> "StoredLaunch":
-        request = case.request
-        if request.file.suffix == ".py":  # Triton's compiler settles the arguments
-            launch, variables = request.launch(sms, arch), {}
+        entry, workload = case.entry, case.workload
+        if entry.language == "triton":  # its compiler settles the arguments
+            launch, variables = Launches(workload, sms).only_variant(0, arch or "").launch, {}
             arguments = tuple(map(_written, launch.arguments))
         else:
-            launch, arguments = replace(request, args=()).launch(sms), tuple(map(str, request.args))
-            numbers = {k: int(v) for k, v in request.options.defines.items() if v.isdigit()}
-            variables = {"sms": sms, **numbers, **request.variables}
+            launch = Launches(workload.with_entries({0: replace(entry, args=())}), sms).launch(0)
+            arguments = tuple(map(str, entry.args))
+            numbers = {k: int(v) for k, v in entry.options.defines.items() if v.isdigit()}
+            variables = {"sms": sms, **numbers, **workload.variables}
         rest = (launch.shared_bytes, launch.cache, case.tensor_maps, case.indices, variables)
         return cls(launch.grid, launch.block, arguments, *rest)
 

@@ -16,7 +16,8 @@ from kernelcast.launch import Buffer, Launch
 from kernelcast.measure import Call, Device, is_busy, isolated
 from kernelcast.support.terminal import table
 from kernelcast.toolchain import BuildOptions, KernelBinary
-from kernelcast.workload.launches import FileLaunches, Overrides
+from kernelcast.workload.inputs import read_workload
+from kernelcast.workload.launches import Launches
 
 FOLDER = ROOT / "examples" / "case_study"
 TOLERANCE = 1e-4
@@ -46,13 +47,20 @@ class Shape:
         self, step: Path, arch: str, sms: int, options: BuildOptions = _NO_OPTIONS
     ) -> tuple[KernelBinary, Launch]:
         """The arguments are the output, the two inputs, and then whole numbers."""
-        file = FileLaunches(step, Overrides(options, self.variables), sms)
-        (variant,) = file.variants(0, arch)
+        workload = read_workload(
+            step,
+            defines=options.defines,
+            include_dirs=options.include_dirs,
+            flags=options.flags,
+            cuda=options.cuda,
+            variables=self.variables,
+        )
+        variant = Launches(workload, sms).only_variant(0, arch)
         return variant.binary, variant.launch
 
     def inputs(self) -> list[Floats]:
         """The same random values each time."""
-        launch = FileLaunches(self.steps()[0], Overrides(variables=self.variables), 1).launch(0)
+        launch = Launches(read_workload(self.steps()[0], variables=self.variables), 1).launch(0)
         shapes = [each.shape for each in launch.arguments[1:] if isinstance(each, Buffer)]
         generator = np.random.default_rng(0)
         return [generator.standard_normal(shape, np.float32) for shape in shapes]

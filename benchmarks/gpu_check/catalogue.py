@@ -27,8 +27,12 @@ from typing import Any, Literal, TypeAlias, get_args
 
 from gpu_check.arguments import Mapped, Pointing
 from kernelcast.errors import KernelcastError
-from kernelcast.measure.workloads import Request
-from kernelcast.toolchain import BuildOptions
+from kernelcast.launch import Launch
+from kernelcast.measure import DeviceInfo
+from kernelcast.toolchain import KernelBinary
+from kernelcast.workload.inputs import read_workload
+from kernelcast.workload.launches import Launches
+from kernelcast.workload.record import Workload, WrittenLaunch
 
 ROOT = Path(__file__).resolve().parents[2]
 CATALOGUES = Path(__file__).with_name("catalogues")
@@ -52,12 +56,26 @@ class Case:
     """Unique, such as `copy N=65536 B=64 warm`."""
     group: str
     split: Split
-    request: Request
+    workload: Workload
     archs: tuple[str, ...] = ()
     tensor_maps: tuple[Mapped, ...] = ()
     indices: tuple[Pointing, ...] = ()
     restore: bool = False
     metered: bool = False
+
+    @property
+    def entry(self) -> WrittenLaunch:
+        return self.workload.kernels[0]
+
+    def launch(self, sms: int) -> Launch:
+        """Of a CUDA kernel."""
+        return Launches(self.workload, sms).launch(0)
+
+    def binary(self, info: DeviceInfo) -> KernelBinary:
+        launches = Launches(self.workload.for_driver(info.cuda), info.sms)
+        if self.entry.language == "triton":
+            return launches.only_variant(0, info.arch or "").binary
+        return launches.binary(0, info.arch or "")
 
     def runs_on(self, arch: str | None) -> bool:
         return not self.archs or arch in self.archs
@@ -87,7 +105,7 @@ def _cases(entry: Mapping[str, Any], group: str, sources: Path) -> Iterator[Case
         _combinations(entry.get("define", {})), sizes, caches
     ):
         texts = {name: str(value) for name, value in defines.items()}
-        request = Request(
+        workload = read_workload(
             file=sources / entry["file"],
             grid=entry["grid"],
             block=entry.get("block"),
@@ -96,12 +114,13 @@ def _cases(entry: Mapping[str, Any], group: str, sources: Path) -> Iterator[Case
             shared_bytes=entry.get("shared", 0),
             variables=variables,
             cache=cache,
-            options=BuildOptions(texts, flags=tuple(entry.get("flags", ()))),
+            defines=texts,
+            flags=entry.get("flags", ()),
         )
         settings = [f"{name}={value}" for name, value in (defines | variables).items()]
         name = " ".join((entry["name"], *settings, cache))
         metered = (variables, cache, restore) == (sizes[-1], caches[0], False)
-        yield Case(name, group, entry["split"], request, archs, maps, indices, restore, metered)
+        yield Case(name, group, entry["split"], workload, archs, maps, indices, restore, metered)
 
 
 def _combinations(axes: Mapping[str, list[Any]]) -> Iterator[dict[str, Any]]:

@@ -5,7 +5,7 @@ from statistics import median
 from gpu_check.archive import Archive, Duration
 from gpu_check.catalogue import GROUPS
 from gpu_check.job import Job
-from gpu_check.launches import LaunchTask, cases_for, request_for
+from gpu_check.launches import LaunchTask, cases_for
 from gpu_check.profiler import profiled
 from kernelcast.errors import KernelcastError
 from kernelcast.measure import Device, staged
@@ -19,7 +19,7 @@ class DurationTask(LaunchTask):
     def run(self, job: Job, device: Device, archive: Archive) -> str:
         stored, torch = archive.rows[self.name].launch, job.import_torch()
         assert stored is not None
-        kernel = request_for(self.case, device.info).load(device)
+        kernel = device.load(self.case.binary(device.info))
         with staged(device, kernel, stored.launch()) as call:
 
             def launch() -> None:

@@ -25,7 +25,6 @@ from kernelcast.measure import (
     staged,
 )
 from kernelcast.measure.rounds import Round, summary
-from kernelcast.measure.workloads import Request
 
 _MOST_COMPILE_S = 60.0
 """A pool whose worker has died never ends. What is left is compiled when it is needed."""
@@ -42,7 +41,7 @@ class LaunchTask(Task):
     def run(self, job: Job, device: Device, archive: Archive) -> str:
         case = self.case
         stored = StoredLaunch.of(case, device.info.sms, device.info.arch)
-        kernel = request_for(case, device.info).load(device)
+        kernel = device.load(case.binary(device.info))
         assert kernel.binary is not None
         effort = job.effort if case.metered else replace(job.effort, power_s=0)
         measure = _measure_restored if case.restore else measure_kernel
@@ -63,7 +62,7 @@ def cases_for(job: Job, info: DeviceInfo, group: str, split: Split | None = None
         for case in read_catalogue(group, job.catalogues)
         if split in (None, case.split)
         and case.runs_on(info.arch)
-        and (case.request.file.suffix != ".py" or importlib.util.find_spec("triton"))
+        and (case.entry.language != "triton" or importlib.util.find_spec("triton"))
     ]
 
 
@@ -72,25 +71,22 @@ def missing(group: str, split: Split | None, job: Job, archive: Archive) -> list
     return [LaunchTask(case) for case in cases if case.name not in archive.rows]
 
 
-def request_for(case: Case, info: DeviceInfo) -> Request:
-    return replace(case.request, options=info.runnable(case.request.options))
-
-
 def compile_ahead(tasks: Sequence[Task], job: Job, archive: Archive) -> None:
     """Fill the cache on all cores, so that the card does not wait for one."""
     info, builds = archive.manifest.device, {}
-    for request in (request_for(task.case, info) for task in tasks if isinstance(task, LaunchTask)):
-        sizes = request.variables if request.file.suffix == ".py" else None
-        builds[repr((request.file, request.kernel, request.options, sizes))] = request, info
+    for case in (task.case for task in tasks if isinstance(task, LaunchTask)):
+        entry = case.entry
+        sizes = case.workload.variables if entry.language == "triton" else None
+        builds[repr((entry.file, entry.kernel, entry.options, sizes))] = case, info
     if not builds:
         return
     with multiprocessing.get_context("spawn").Pool() as pool:
         pool.starmap_async(_compile, builds.values(), 1).wait(min(job.left_s, _MOST_COMPILE_S))
 
 
-def _compile(request: Request, info: DeviceInfo) -> None:
+def _compile(case: Case, info: DeviceInfo) -> None:
     with contextlib.suppress(Exception):  # it comes again, and then fails its own rows
-        request.binary(info.sms, info.arch or "")
+        case.binary(info)
 
 
 def _measure_restored(

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from gpu_check.archive import Archive, Status, StoredLaunch
 from gpu_check.catalogue import Case, read_catalogue
-from gpu_check.launches import request_for
 from kernelcast.errors import KernelcastError
 from kernelcast.launch import Buffer
 from kernelcast.measure import DeviceInfo
@@ -71,17 +70,17 @@ def _subjects(catalogues: Path, info: DeviceInfo) -> Iterator[Subject]:
     """The middle and the largest launch, by bytes, of each CUDA kernel that may be fitted on."""
 
     def size_bytes(case: Case) -> int:
-        arguments = case.request.launch(info.sms).arguments
+        arguments = case.launch(info.sms).arguments
         return sum(each.size_bytes for each in arguments if isinstance(each, Buffer))
 
     cases = (
         case
         for case in read_catalogue("examples", catalogues)
-        if case.split == "fit" and case.runs_on(info.arch) and case.request.file.suffix == ".cu"
+        if case.split == "fit" and case.runs_on(info.arch) and case.entry.file.suffix == ".cu"
     )
-    for _, alike in itertools.groupby(cases, lambda case: case.request.kernel):
+    for _, alike in itertools.groupby(cases, lambda case: case.entry.kernel):
         ordered = sorted(alike, key=size_bytes)
         for case in (ordered[n] for n in sorted({len(ordered) // 2, len(ordered) - 1})):
-            binary = request_for(case, info).binary(info.sms, info.arch or "")
+            binary = case.binary(info)
             launch = StoredLaunch.of(case, info.sms, info.arch).launch()
-            yield Subject(f"{case.request.file.stem}/{case.name}", binary, launch)
+            yield Subject(f"{case.entry.file.stem}/{case.name}", binary, launch)

@@ -43,6 +43,7 @@ from .forecaster.rates import throughput as throughput
 from .forecaster.sweeps import Sweep as Sweep
 from .forecaster.sweeps import SweepPoint as SweepPoint
 from .forecaster.sweeps import sweep as sweep
+from .forecaster.workloads import Forecaster as Forecaster
 from .gpus import Gpu as Gpu
 from .gpus import Occupancy as Occupancy
 from .gpus import load_gpu as load_gpu
@@ -77,5 +78,7 @@ from .tuning.records import RankedConfig as RankedConfig
 from .tuning.records import RejectedConfig as RejectedConfig
 from .tuning.records import Tuning as Tuning
 from .tuning.tuner import tune as tune
+from .workload.inputs import read_workload as read_workload
+from .workload.record import Workload as Workload
 
 __version__: str

@@ -7,13 +7,15 @@ from typing import Any, get_args, overload
 from kernelcast.errors import KernelcastError
 from kernelcast.forecast import Forecast
 from kernelcast.forecaster.configs import Ranked, Ranking, rank_variants, ranking_of
-from kernelcast.forecaster.prediction import check_model
+from kernelcast.forecaster.stages import check_model
 from kernelcast.gpus import Gpu, load_gpu
 from kernelcast.launch import CacheState
 from kernelcast.toolchain.triton import Host, Tensor, hosted, import_triton
 from kernelcast.tuning.listed import check_counts
 from kernelcast.tuning.triton_search import search_configs
-from kernelcast.workload.triton_launch import Grid, Rejected, TritonRequest, Variant, listed
+from kernelcast.workload.inputs import listed_arguments
+from kernelcast.workload.triton_launch import Grid, TritonRequest
+from kernelcast.workload.variants import Rejected, Variant, only_variant
 
 __all__ = [
     "Ranked",
@@ -158,7 +160,7 @@ def lower(
 ) -> Variant:
     """The compiled kernel and the driver's launch, for the one config that `meta` leaves."""
     card = load_gpu(gpu)
-    return _request(kernel, grid, args, meta, cache).only_variant(card.arch, card.sms)
+    return only_variant(_request(kernel, grid, args, meta, cache).variants(card.arch, card.sms))
 
 
 def _request(
@@ -166,4 +168,6 @@ def _request(
 ) -> TritonRequest:
     if cache not in get_args(CacheState):
         raise KernelcastError(f"the cache state is warm or cold, not '{cache}'")
-    return TritonRequest(kernel, grid, listed(args), meta or {}, cache, skips_constexprs=False)
+    return TritonRequest(
+        kernel, grid, listed_arguments(args), meta or {}, cache, skips_constexprs=False
+    )

@@ -12,7 +12,7 @@ from kernels import EXAMPLES
 
 from kernelcast.forecaster.stages import forecast_launch
 from kernelcast.gpus import shipped_gpus
-from kernelcast.toolchain import build
+from kernelcast.workload.launches import Launches
 
 
 @dataclass(frozen=True)
@@ -62,28 +62,29 @@ PROBLEMS = {
     "spmv_scalar": SPMV,
     "spmv_vector": SPMV,
 }
-CASES = {case.request.kernel: case for case in reversed(read_catalogue())}
+CASES = {case.entry.kernel: case for case in reversed(read_catalogue())}
 """Each kernel's first launch in the catalogue, which sets its macros."""
 
 
 def forecasts(name):
     case = CASES[name]
-    variables = {**case.request.variables, **PROBLEMS[name].settings}
-    request = replace(case.request, variables=variables, cache="cold")
+    variables = {**case.workload.variables, **PROBLEMS[name].settings}
+    workload = replace(case.workload, variables=variables, cache="cold")
     binaries = {}
     for gpu in shipped_gpus():
         if gpu.timing and case.runs_on(gpu.arch):
             if gpu.arch not in binaries:
-                kernel = request.kernel_name(gpu.sms)
-                binaries[gpu.arch] = build(request.file, gpu.arch, kernel, request.options)
-            launch = elaborated(request.launch(gpu.sms), case.tensor_maps, case.indices)
+                binaries[gpu.arch] = Launches(workload, gpu.sms).binary(0, gpu.arch)
+            launch = elaborated(
+                Launches(workload, gpu.sms).launch(0), case.tensor_maps, case.indices
+            )
             yield gpu, forecast_launch(binaries[gpu.arch], launch, gpu)
 
 
 def test_every_example_has_a_problem():
-    cuda = {name: case for name, case in CASES.items() if case.request.file.suffix == ".cu"}
+    cuda = {name: case for name, case in CASES.items() if case.entry.file.suffix == ".cu"}
     assert cuda.keys() == PROBLEMS.keys()
-    files = {case.request.file.name for case in cuda.values()}
+    files = {case.entry.file.name for case in cuda.values()}
     assert files == {path.name for path in EXAMPLES.glob("*.cu")}
 
 

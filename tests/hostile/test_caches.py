@@ -141,7 +141,8 @@ def test_with_no_space_anywhere_the_message_says_so(cache, monkeypatch):
 def test_tritons_own_cache(cache, tmp_path, monkeypatch):
     pytest.importorskip("triton")
     from kernelcast.toolchain.triton import Host, hosted
-    from kernelcast.workload.triton_launch import TritonRequest, Variant
+    from kernelcast.workload.triton_launch import TritonRequest
+    from kernelcast.workload.variants import Variant
 
     monkeypatch.setenv("TRITON_CACHE_DIR", str(theirs := tmp_path / "triton"))
     monkeypatch.syspath_prepend(EXAMPLES)

@@ -34,7 +34,8 @@ from kernelcast.tuning.measured import read_measured
 from kernelcast.tuning.problem import read_problem
 from kernelcast.tuning.space import Space
 from kernelcast.workload.argument_notation import arguments
-from kernelcast.workload.launches import FileLaunches, Overrides
+from kernelcast.workload.inputs import read_workload
+from kernelcast.workload.launches import Launches
 
 HANG_S = 5
 NUMBERS = [b"0", b"-1", b"0.5", b"1e308", b"1e999", b"1e-320", b"1e17", b"nan", b"inf", b"9" * 400]
@@ -289,7 +290,7 @@ library = "blas"
 
 
 def test_launch_files(fuzz):
-    assert fuzz("launch.toml", LAUNCHES, lambda path: FileLaunches(path, Overrides(), 82))
+    assert fuzz("launch.toml", LAUNCHES, lambda path: Launches(read_workload(path), 82))
 
 
 def test_saved_forecasts(fuzz, capsys):

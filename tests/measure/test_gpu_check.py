@@ -124,7 +124,7 @@ def changed(path, folder, **figures):
 
 @pytest.mark.parametrize("group", GROUPS)
 def test_a_third_of_each_catalogue_is_held_out(group):
-    splits = {(case.request.kernel, case.split) for case in read_catalogue(group)}
+    splits = {(case.entry.kernel, case.split) for case in read_catalogue(group)}
     assert len(dict(splits)) == len(splits)
     assert sum(split == "held-out" for _, split in splits) >= len(splits) / 3
 
@@ -136,7 +136,7 @@ def test_no_two_launches_have_one_name():
 
 def test_the_catalogue_has_every_example():
     cases = read_catalogue()
-    splits = {(case.request.kernel, case.split) for case in cases}
+    splits = {(case.entry.kernel, case.split) for case in cases}
     pattern = r"__global__\s+void\s+(?:__\w+__\([^)]*\)\s*)*(\w+)"
     examples = {
         name for file in EXAMPLES.glob("*.cu") for name in re.findall(pattern, file.read_text())
@@ -146,13 +146,13 @@ def test_the_catalogue_has_every_example():
         "gpu_check/catalogues/examples.toml must list each kernel of examples/, in one split"
     )
     assert sum(case.runs_on("sm_75") for case in cases) >= 200
-    for case in (each for each in cases if each.request.file.suffix == ".cu"):
-        buffers = [each for each in case.request.launch(132).arguments if isinstance(each, Buffer)]
+    for case in (each for each in cases if each.entry.file.suffix == ".cu"):
+        buffers = [each for each in case.launch(132).arguments if isinstance(each, Buffer)]
         assert sum(each.size_bytes for each in buffers) <= 1 << 30, case.name
 
 
 def test_a_sparse_matrix_is_valid_and_comes_back_the_same_from_its_record():
-    case = next(each for each in read_catalogue() if each.request.kernel == "spmv_scalar")
+    case = next(each for each in read_catalogue() if each.entry.kernel == "spmv_scalar")
     stored = StoredLaunch.of(case, 132)
     _, starts, columns, values, _, rows = (
         from_json(StoredLaunch, to_json(stored)).launch().arguments

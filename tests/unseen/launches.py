@@ -5,9 +5,10 @@ from pathlib import Path
 
 from kernels import kernel_in
 
-from kernelcast.forecaster.prediction import cuda_launch
 from kernelcast.forecaster.stages import prepare
 from kernelcast.gpus import load_gpu
+from kernelcast.workload.inputs import read_workload
+from kernelcast.workload.launches import Launches
 
 CARDS = ["t4", "a100-sxm4-40gb", "rtx-4090", "h100-sxm", "rtx-5090"]
 FLAGS = {"debug.cu": ("-G",), "fast_math.cu": ("--use_fast_math",)}
@@ -113,7 +114,7 @@ def setting_of(name, card, arguments=None):
         "cache": "cold",
         "shared_bytes": case.shared_bytes,
     }
-    _, launch = cuda_launch(
-        gpu, case.grid, case.block, arguments or case.arguments.split(), options
-    )
+    given = arguments or case.arguments.split()
+    workload = read_workload(path, case.grid, case.block, given, **options)
+    launch = Launches(workload, gpu.sms).launch(0)
     return prepare(kernel_in(path, name, gpu.arch, FLAGS.get(path.name, ())).binary, launch, gpu)

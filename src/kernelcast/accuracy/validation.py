@@ -11,8 +11,7 @@ from pathlib import Path
 from kernelcast.accuracy.scores import Scores, score
 from kernelcast.errors import InstallationError, KernelcastError
 from kernelcast.forecast import Forecast
-from kernelcast.forecaster.prediction import check_model
-from kernelcast.forecaster.stages import forecast_setting, prepare
+from kernelcast.forecaster.stages import check_model, forecast_setting, prepare
 from kernelcast.gpus import Gpu, held_at, load_gpu
 from kernelcast.sass.costs import timing_of
 from kernelcast.support.executor import run_tasks

@@ -10,15 +10,12 @@ from kernelcast.advice.records import Assessment, Finding
 from kernelcast.advice.scores import bottleneck_scores
 from kernelcast.errors import KernelcastError
 from kernelcast.forecast import Forecast
-from kernelcast.forecaster.configs import rank_variants
-from kernelcast.forecaster.prediction import BuildAndLaunch, chosen_card, resolve
-from kernelcast.forecaster.sequence import traced_launch_file
-from kernelcast.forecaster.stages import prepare
+from kernelcast.forecaster.prediction import CardChoice
+from kernelcast.forecaster.workloads import Forecaster, Part
 from kernelcast.gpus import Gpu
 from kernelcast.sass.costs import timing_of
-from kernelcast.workload.launches import Overrides
+from kernelcast.workload.inputs import Input, LaunchKeywords, read_workload
 from kernelcast.workload.notation import GivenArgument, Shape
-from kernelcast.workload.triton_launch import TritonRequest
 
 _KEYS = {
     "time": ("saves_s", "time_s"),
@@ -37,7 +34,7 @@ class Advice(Assessment):
 
 
 def advise(
-    file: str | Path,
+    file: Input,
     gpu: str | Path | Gpu,
     grid: Shape | None = None,
     block: Shape | None = None,
@@ -48,7 +45,7 @@ def advise(
     mem_mhz: float | str | None = None,
     sms: int | str | None = None,
     power_limit_w: float | str | None = None,
-    **options: Unpack[BuildAndLaunch],
+    **options: Unpack[LaunchKeywords],
 ) -> Advice:
     """What to change in a launch, given as to `predict`, and what each change would save.
 
@@ -57,26 +54,18 @@ def advise(
     """
     if objective not in _KEYS:
         raise KernelcastError(f"the objective is time, energy or power, not '{objective}'")
-    if unknown := options.keys() - BuildAndLaunch.__annotations__.keys():
-        raise TypeError(f"advise() got an unexpected keyword argument '{min(unknown)}'")
-    names = options.get("defines") or {}, options.get("variables") or {}
-    card = chosen_card(gpu, core_mhz, mem_mhz, sms, *names, power_limit_w)
+    workload = read_workload(file, grid, block, args, **options)
+    card = CardChoice(core_mhz, mem_mhz, sms, power_limit_w).of(gpu, workload)
     timing_of(card)
     if objective != "time" and card.power is None:
         raise KernelcastError(f"{card.name} has no power figures, so the objective must be time")
-    given = resolve(file, card, grid, block, args, options)
-    if isinstance(given, Overrides):
-        forecast, main, findings = _of_launch_file(Path(file), card, given)
-    elif isinstance(given, TritonRequest):
-        ranking = rank_variants(given, card, "sim")
-        chosen = ranking.ranked[0].variant
-        assert chosen is not None
-        main = judge(prepare(chosen.binary, chosen.launch, card))
-        forecast, findings = ranking.best, list(main.findings)
-    else:
-        main = judge(prepare(given.binary, given.launch, card))
-        forecast, findings = main.forecast, list(main.findings)
-
+    breakdown = Forecaster(workload).breakdown(card)
+    first, *others = breakdown.parts
+    main = judge(first.setting)
+    forecast = breakdown.total or main.forecast
+    findings = [_for_all_runs(each, first, forecast) for each in main.findings]
+    for part in (each for each in others if each.share >= LEAST_SAVING):
+        findings += (_for_all_runs(each, part, forecast) for each in judge(part.setting).findings)
     saving, total = _KEYS[objective]
     findings = [
         f for f in findings if getattr(f, saving) >= LEAST_SAVING * getattr(forecast, total)
@@ -96,30 +85,15 @@ def advise(
     )
 
 
-def _of_launch_file(
-    path: Path, card: Gpu, overrides: Overrides
-) -> tuple[Forecast, Judgement, list[Finding]]:
-    """Each entry is judged in its costliest state of L2, and its savings count for all its runs."""
-    total, settings = traced_launch_file(path, card, overrides)
-    entries: dict[str, list[int]] = {}
-    for number, launch in sorted(enumerate(total.launches), key=lambda pair: -pair[1].total_s):
-        entries.setdefault(launch.name, []).append(number)
-    judgements, findings = list[Judgement](), list[Finding]()
-    for name, numbers in entries.items():
-        spent_s = sum(total.launches[number].total_s for number in numbers)
-        if judgements and spent_s < LEAST_SAVING * total.time_s:
-            continue
-        judgements.append(judge(settings[numbers[0]]))
-        runs = spent_s / total.launches[numbers[0]].total_s * total.launches[numbers[0]].count
-        for each in judgements[-1].findings:
-            saves_s, saves_j = runs * each.saves_s, each.saves_j and runs * each.saves_j
-            saves_w = None
-            if saves_j is not None and total.energy_j and total.power_w:
-                saves_w = total.power_w - (total.energy_j - saves_j) / (total.time_s - saves_s)
-            findings.append(
-                replace(each, saves_s=saves_s, saves_j=saves_j, saves_w=saves_w, launch=name)
-            )
-    return total, judgements[0], findings
+def _for_all_runs(finding: Finding, part: Part, total: Forecast) -> Finding:
+    """An entry of a launch file is judged once, and its savings count for each of its runs."""
+    if part.name is None:
+        return finding
+    saves_s, saves_j = part.runs * finding.saves_s, finding.saves_j and part.runs * finding.saves_j
+    saves_w = None
+    if saves_j is not None and total.energy_j and total.power_w:
+        saves_w = total.power_w - (total.energy_j - saves_j) / (total.time_s - saves_s)
+    return replace(finding, saves_s=saves_s, saves_j=saves_j, saves_w=saves_w, launch=part.name)
 
 
 def _notes(main: Judgement, findings: Sequence[Finding], objective: str) -> Iterator[str]:

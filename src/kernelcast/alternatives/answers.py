@@ -12,14 +12,15 @@ from kernelcast.alternatives.launches import Alternative
 from kernelcast.alternatives.parallelism import ParallelismPoint, parallelism_curves
 from kernelcast.errors import KernelcastError
 from kernelcast.forecast import Forecast
-from kernelcast.forecaster.configs import rank_variants
-from kernelcast.forecaster.prediction import BuildAndLaunch, build_options, resolve
-from kernelcast.forecaster.stages import forecast_setting, prepare
+from kernelcast.forecaster.stages import forecast_setting
+from kernelcast.forecaster.workloads import Forecaster, costliest_note
 from kernelcast.gpus import Gpu, load_gpu, occupancy
-from kernelcast.sass.costs import timing_of
 from kernelcast.timing.setting import Setting
+from kernelcast.toolchain import KernelBinary
+from kernelcast.workload.inputs import Input, LaunchKeywords, read_workload
+from kernelcast.workload.launches import Launches
 from kernelcast.workload.notation import GivenArgument, Shape
-from kernelcast.workload.triton_launch import TritonRequest, Variant, config_text
+from kernelcast.workload.variants import Variant, config_text
 
 _MOST_POINTS = 7
 
@@ -48,58 +49,51 @@ class WhatIf:
 
 
 def what_if(
-    file: str | Path,
+    file: Input,
     gpu: str | Path | Gpu,
     grid: Shape | None = None,
     block: Shape | None = None,
     args: Iterable[GivenArgument] = (),
     *,
     vary: tuple[str, Sequence[float]] | None = None,
-    **options: Unpack[BuildAndLaunch],
+    **options: Unpack[LaunchKeywords],
 ) -> WhatIf:
     """Forecast one launch with other block sizes, register caps and occupancies.
 
     The launch is given as to `predict`. Where the kernel's tile follows its block, `vary` takes
     the place of the block sizes: a name among `defines` or `variables`, and its values.
+    Of a launch file, the costliest launch is taken alone unless `kernel` picks another.
     """
-    card = load_gpu(gpu)
-    timing_of(card)
-    args = args if isinstance(args, str) else list(args)
-    defines, variables = options.get("defines") or {}, options.get("variables") or {}
-    if vary and vary[0] not in {**defines, **variables}:
+    workload, card = read_workload(file, grid, block, args, **options), load_gpu(gpu)
+    if vary and vary[0] not in {*workload.macros, *workload.defaults, *workload.variables}:
         raise KernelcastError(
             f"--vary needs the present value of {vary[0]}; give it with -D or --set, "
             "and use the name in --block and --grid"
         )
-
-    def built(changed: BuildAndLaunch) -> Variant:
-        variant = resolve(file, card, grid, block, args, {**options, **changed})
-        assert isinstance(variant, Variant)
-        return variant
-
-    def capped(cap: int) -> Variant:
-        return built({"flags": launches.with_cap(build_options(options).flags, cap)})
-
-    def valued(name: str, value: float) -> Variant:
-        if name in defines:
-            return built({"defines": {**defines, name: value}})
-        return built({"variables": {**variables, name: value}})
-
-    given = resolve(file, card, grid, block, args, options)
-    if isinstance(given, TritonRequest):
+    breakdown = Forecaster(workload).breakdown(card)
+    part, notes = breakdown.parts[0], costliest_note(breakdown)
+    entry, setting = workload.kernels[part.index], replace(part.setting, resident=None)
+    if entry.language == "triton":
         if vary:
             raise KernelcastError("--vary is for CUDA kernels; use 'predict --sweep' for Triton")
-        return _of_triton(given, card)
-    if not isinstance(given, Variant):
-        raise KernelcastError(
-            f"what-if takes one launch, and {file} is a launch file; "
-            "name the kernel's own file, with --grid, --block and --arg"
+        notes += (
+            "Triton chooses the block and the registers; autotune over num_warps and maxnreg",
         )
-    setting = prepare(given.binary, given.launch, card)
+        notes += (f"the autotune config is {config_text(part.config)}",) * bool(part.config)
+        return replace(_of_occupancy(setting), notes=notes)
+
+    def capped(cap: int) -> KernelBinary:
+        with_cap = replace(entry.options, flags=launches.with_cap(entry.flags, cap))
+        return Launches(workload, card.sms).binary(part.index, card.arch, with_cap)
+
+    def valued(value: float) -> Variant:
+        assert vary is not None
+        changed = Launches(workload.with_value(vary[0], value), card.sms)
+        return changed.only_variant(part.index, card.arch)
+
     found = _of_occupancy(setting)
     if vary:
-        name, values = vary
-        sizes = launches.named_values(setting, found.forecast, values, lambda v: valued(name, v))
+        sizes = launches.named_values(setting, found.forecast, vary[1], valued)
     else:
         sizes = launches.block_sizes(setting, found.forecast)
     caps, note = launches.register_caps(setting, found.forecast, capped)
@@ -108,7 +102,7 @@ def what_if(
         varied=vary[0] if vary else None,
         block_sizes=tuple(sizes),
         register_caps=tuple(caps),
-        notes=(note,) if note else (),
+        notes=(*notes, note) if note else notes,
     )
 
 
@@ -140,13 +134,3 @@ def _of_occupancy(setting: Setting) -> WhatIf:
     return WhatIf(
         forecast_setting(setting, "sim"), setting.gpu, None, (), (), curve, parallelism, ()
     )
-
-
-def _of_triton(request: TritonRequest, card: Gpu) -> WhatIf:
-    config = rank_variants(request, card, "sim").ranked[0].config
-    variants = request.variants(card.arch, card.sms)
-    best = next(each for each in variants if isinstance(each, Variant) and each.config == config)
-    notes = ["Triton chooses the block and the registers; autotune over num_warps and maxnreg"]
-    if config:
-        notes.append(f"the autotune config is {config_text(config)}")
-    return replace(_of_occupancy(prepare(best.binary, best.launch, card)), notes=tuple(notes))

@@ -12,7 +12,8 @@ from kernelcast.forecaster.stages import forecast_setting, prepare
 from kernelcast.gpus import occupancy
 from kernelcast.launch import Dim3, Launch
 from kernelcast.timing.setting import Setting
-from kernelcast.workload.triton_launch import Variant
+from kernelcast.toolchain import KernelBinary
+from kernelcast.workload.variants import Variant
 
 _BLOCK_THREADS = range(32, 1025)
 _FEWEST_REGISTERS, _MOST_REGISTERS, _REGISTER_STEP = 24, 255, 8
@@ -70,7 +71,7 @@ def named_values(
 
 
 def register_caps(
-    setting: Setting, given: Forecast, built: Callable[[int], Variant]
+    setting: Setting, given: Forecast, built: Callable[[int], KernelBinary]
 ) -> tuple[list[Alternative], str | None]:
     """The launch recompiled by `built` under each cap, and a note if caps have no effect."""
     binary, launch = setting.trace.kernel.binary, setting.trace.launch
@@ -79,7 +80,7 @@ def register_caps(
         return rows, f"{binary.registers} registers are too few for a cap to lower"
     for cap in caps:
         try:
-            capped = built(cap).binary
+            capped = built(cap)
             if not any(f"maxrregcount={cap}" in flag for flag in capped.flags):
                 return rows, "the file is already compiled; give its source or PTX to try caps"
             if capped.registers > cap and (binary.max_threads or binary.required_block):

@@ -7,7 +7,7 @@ from typer import Option
 
 import kernelcast
 from kernelcast.cli import options
-from kernelcast.cli.incomplete import check_complete
+from kernelcast.cli.incomplete import complete_workload
 from kernelcast.cli.launch_words import CardWords, LaunchWords, grouped
 from kernelcast.cli.output import check_output, show
 
@@ -34,9 +34,9 @@ def advise(
 
     if html:
         check_output(html, (file, Path(gpu)))
-    check_complete(launch, file, gpu)
-    card = setting.card(gpu, launch)
-    advice = kernelcast.advise(file, card, *launch.shape, objective=objective, **launch.keywords)
+    workload = complete_workload(launch, file, gpu)
+    card = setting.card(gpu, workload)
+    advice = kernelcast.advise(workload, card, objective=objective)
     if html:
         from kernelcast.advice.report import report_html
         from kernelcast.support.files import write_whole

@@ -13,8 +13,7 @@ File = Annotated[
     Path,
     Argument(
         metavar="FILE",
-        help="CUDA source, PTX, a cubin, a program, a library, FILE.py::KERNEL, or a listing saved "
-        "from nvdisasm or cuobjdump -sass.",
+        help="Any input of predict, or a listing saved from nvdisasm or cuobjdump -sass.",
     ),
 ]
 GpuName = Annotated[
@@ -39,5 +38,5 @@ def annotate(
     from kernelcast.listing import inputs
     from kernelcast.listing.view.annotation import listing_document, listing_text
 
-    annotation = inputs.annotate(file, gpu, *launch.shape, **launch.keywords)
+    annotation = inputs.annotate(launch.workload(file), gpu)
     show(as_json, listing_document(annotation), listing_text(annotation, whole))

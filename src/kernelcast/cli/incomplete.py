@@ -3,54 +3,44 @@
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kernelcast.cli.launch_words import LaunchWords
 from kernelcast.errors import KernelcastError, LaunchError
 from kernelcast.support.terminal import shortened
 
+if TYPE_CHECKING:
+    from kernelcast.workload.record import Workload
+
 _MOST_KERNELS = 8
 _MOST_SIGNATURE_CHARACTERS = 240
 
 
-def check_complete(launch: LaunchWords, file: Path, gpu: str) -> None:
+def complete_workload(launch: LaunchWords, file: Path, gpu: str) -> "Workload":
     """Refuse a launch that lacks its shape, and say at once all that there is to give."""
-    if launch.grid is not None and launch.block is not None:
-        return
-    from kernelcast.launch_files import is_launch_file
-    from kernelcast.workload.triton_launch import is_triton_input
-
-    if is_launch_file(file):
-        return
-    if is_triton_input(file):
+    workload = launch.workload(file)
+    if workload.stored or (launch.grid is not None and launch.block is not None):
+        return workload
+    if not workload.is_one_cuda_launch:
         if launch.grid is None:
             raise LaunchError(
                 "--grid is missing. Give Triton's grid, which may use constexprs, and an --arg for "
                 "each other parameter, as in\n"
                 "  --set N=1048576 --grid 'cdiv(N,BLOCK)' --arg 'f32[N]' --arg N"
             )
-        return
+        return workload
     shape = {"--grid": launch.grid, "--block": launch.block}
     first, *second = (option for option, given in shape.items() if given is None)
     cause = f"{first} is missing{', and so is --block' * bool(second)}."
-    raise LaunchError("\n".join([cause, *_choices(launch, file, gpu)]))
+    raise LaunchError("\n".join([cause, *_choices(workload, gpu)]))
 
 
-def _choices(launch: LaunchWords, file: Path, gpu: str) -> Iterator[str]:
+def _choices(workload: "Workload", gpu: str) -> Iterator[str]:
     from kernelcast.listing.inspection import inspect
     from kernelcast.listing.view.inspection import continued
 
-    given = launch.keywords
     try:
-        found = inspect(
-            file,
-            gpu,
-            kernel=launch.kernel,
-            limit=_MOST_KERNELS,
-            defines=given["defines"],
-            include_dirs=given["include_dirs"],
-            flags=given["flags"],
-            cuda=launch.cuda,
-        )
+        found = inspect(workload, gpu, limit=_MOST_KERNELS)
     except KernelcastError as error:
         yield f"The kernels could not be listed: {str(error).splitlines()[0]}"
         return
@@ -61,12 +51,6 @@ def _choices(launch: LaunchWords, file: Path, gpu: str) -> Iterator[str]:
     if more := found.matched - len(found.kernels):
         yield f"  and {more:,} more, which 'kernelcast inspect' lists"
     start = found.kernels[0].launch
-    options = [
-        *[("--kernel", start.kernel)] * (found.total > 1),
-        *(("--set", f"{name}={value}") for name, value in start.variables.items()),
-        ("--grid", start.grid),
-        ("--block", start.block),
-        *(("--arg", argument) for argument in start.args),
-    ]
+    options = [*[("--kernel", start.kernel)] * (found.total > 1), *start.options]
     yield "A launch to start from, with placeholders for the sizes:"
     yield from continued([shlex.join(option) for option in options])

@@ -1,17 +1,13 @@
 """`kernelcast inspect`."""
 
-from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 import kernelcast
 from kernelcast.cli import build_options, options
 from kernelcast.cli.output import show
 
-File = Annotated[
-    Path, Argument(metavar="FILE", help="CUDA source, PTX, a cubin, a program or a library.")
-]
 GpuName = Annotated[
     str | None,
     options.card_option("--gpu", "Describe the code for this card; by default an A100."),
@@ -33,7 +29,7 @@ _SCREENFUL = 50
 
 
 def inspect(
-    file: File,
+    file: options.File,
     gpu: GpuName = None,
     kernel: Pattern = None,
     limit: Limit = None,
@@ -45,9 +41,14 @@ def inspect(
     nvcc: build_options.Nvcc = None,
     compile_commands: build_options.CompileCommands = None,
     cuda: options.Cuda = 13,
+    args: options.Args = None,
+    variables: options.Variables = None,
     as_json: options.Json = False,
 ) -> None:
-    """List a file's kernels and their resources, with a launch to start from."""
+    """List a file's kernels and their resources, with a launch to start from.
+
+    Only a Triton kernel needs --arg, since its code depends on the arguments.
+    """
     from kernelcast.listing.view.inspection import inspection_document, inspection_text
     from kernelcast.toolchain import DEFAULT_CUDA
 
@@ -62,6 +63,8 @@ def inspect(
         include_dirs=include_dirs or (),
         flags=build_options.all_flags(flags, pre_includes, stub_includes, nvcc, compile_commands),
         cuda=cuda,
+        args=args or (),
+        variables=options.assignments("--set", variables),
     )
     repeated = (
         ("--gpu", [gpu]),

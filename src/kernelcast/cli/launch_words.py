@@ -4,13 +4,15 @@ import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kernelcast.cli import build_options, options
 
 if TYPE_CHECKING:
-    from kernelcast.forecaster.prediction import BuildAndLaunch
     from kernelcast.gpus import Gpu
+    from kernelcast.workload.inputs import LaunchKeywords
+    from kernelcast.workload.record import Workload
 
 
 @dataclass(frozen=True)
@@ -32,13 +34,18 @@ class LaunchWords:
     variables: options.Variables = None
     cache: options.Cache = None
 
+    def workload(self, file: Path) -> "Workload":
+        from kernelcast.workload.inputs import read_workload
+
+        return read_workload(file, *self.shape, **self.keywords)
+
     @property
     def shape(self) -> tuple[str | None, str | None, list[str]]:
         """The `grid`, `block` and `args` of the library's functions."""
         return self.grid, self.block, self.args or []
 
     @property
-    def keywords(self) -> "BuildAndLaunch":
+    def keywords(self) -> "LaunchKeywords":
         flags = self.flags, self.pre_includes, self.stub_includes, self.nvcc, self.compile_commands
         return {
             "kernel": self.kernel,
@@ -60,11 +67,10 @@ class CardWords:
     sms: options.Sms = None
     power_limit_w: options.PowerLimit = None
 
-    def card(self, gpu: str, launch: LaunchWords) -> "Gpu":
-        from kernelcast.forecaster.prediction import chosen_card
+    def card(self, gpu: str, workload: "Workload") -> "Gpu":
+        from kernelcast.forecaster.prediction import CardChoice
 
-        names = launch.keywords["defines"] or {}, launch.keywords["variables"] or {}
-        return chosen_card(gpu, self.core_mhz, self.mem_mhz, self.sms, *names, self.power_limit_w)
+        return CardChoice(**vars(self)).of(gpu, workload)
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:

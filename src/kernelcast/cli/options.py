@@ -55,7 +55,11 @@ File = Annotated[
 ]
 Kernel = Annotated[
     str | None,
-    Option("--kernel", metavar="NAME", help="Which kernel, as in saxpy or 'gemm<{BM},8>'."),
+    Option(
+        "--kernel",
+        metavar="NAME",
+        help="Which kernel, as in saxpy or 'gemm<{BM},8>'; or which entry of a launch file.",
+    ),
 ]
 Grid = Annotated[
     str | None,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import kernelcast
 from kernelcast.cli import options, related
-from kernelcast.cli.incomplete import check_complete
+from kernelcast.cli.incomplete import complete_workload
 from kernelcast.cli.launch_words import CardWords, LaunchWords, grouped
 from kernelcast.cli.progress import progress
 from kernelcast.errors import KernelcastError
@@ -30,13 +30,11 @@ def predict(
 
     Any number may be an expression of --set names, -D names and sms, as in --grid 'cdiv(N,256)'.
     """
-    from kernelcast.forecaster.prediction import LaunchOptions
     from kernelcast.forecaster.sweeps import parse_setting_sweeps, parse_sweep
 
     related.check_plot(plot, bool(sweeps), (file, *map(Path, gpus)))
-    check_complete(launch, file, gpus[0])
+    workload = complete_workload(launch, file, gpus[0])
     anchor = related.chosen_anchor(anchor_text)
-    keywords: LaunchOptions = {**launch.keywords, "model": model}
     words = [*vars(setting).values(), launch.grid, launch.block, *(launch.args or ())]
     axes = parse_setting_sweeps(sweeps or (), filter(None, words))
     if sweeps and prices:
@@ -48,41 +46,39 @@ def predict(
     if axes:
         if len(gpus) > 1 or anchor:
             raise KernelcastError("a sweep over settings takes one --gpu and no --anchor")
-        card = setting.card(gpus[0], launch)
+        card = setting.card(gpus[0], workload)
         with progress("Forecasting") as report:
             points = kernelcast.sweep_settings(
-                file,
+                workload,
                 card,
-                *launch.shape,
                 axes=axes,
                 objective=objective or ("energy" if card.power else "time"),
                 max_slowdown=None if max_slowdown is None else max_slowdown / 100,
                 progress=report,
-                **keywords,
+                model=model,
             )
         related.show_settings(as_json, points, plot)
     elif sweeps:
         name, values = parse_sweep(sweeps[-1])
         with progress("Forecasting") as report:
             swept = kernelcast.sweep(
-                file,
+                workload,
                 gpus,
-                *launch.shape,
                 name=name,
                 values=values,
                 anchor=anchor,
                 progress=report,
                 **asdict(setting),
-                **keywords,
+                model=model,
             )
         related.show_sweep(as_json, swept, plot)
     elif len(gpus) > 1 or prices:
         hourly = options.assignments("--price", prices, example="l4=0.80")
         comparison = kernelcast.compare(
-            file, gpus, *launch.shape, prices=hourly, **asdict(setting), **keywords
+            workload, gpus, prices=hourly, **asdict(setting), model=model
         )
         related.show_comparison(as_json, comparison, anchor)
     else:
-        card = setting.card(gpus[0], launch)
-        forecast = kernelcast.predict(file, card, *launch.shape, **keywords)
+        card = setting.card(gpus[0], workload)
+        forecast = kernelcast.predict(workload, card, model=model)
         related.show_forecast(as_json, forecast, card, anchor)

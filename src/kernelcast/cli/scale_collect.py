@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from kernelcast.cli import measure, options
+from kernelcast.cli.launch_words import LaunchWords, grouped
 from kernelcast.cli.output import check_output, show
 from kernelcast.cli.progress import Report, progress
 from kernelcast.errors import KernelcastError
@@ -15,9 +16,11 @@ from kernelcast.support.files import write_whole
 
 if TYPE_CHECKING:
     from kernelcast.scaling.sweeps import Swept
+    from kernelcast.workload.record import Workload
 
 Files = Annotated[
-    list[Path], Argument(metavar="LAUNCHES.toml...", help="Launch files, one per application.")
+    list[Path],
+    Argument(metavar="FILE...", help="Launch files, one per application, or any input of predict."),
 ]
 Output = Annotated[Path, Option("-o", "--output", metavar="TABLE.csv", help="The table to write.")]
 Counts = Annotated[
@@ -34,16 +37,17 @@ TracedGpu = Annotated[
 ]
 
 
+@grouped
 def collect(
     files: Files,
     output: Output,
+    launch: LaunchWords,
     device: measure.Device = "cuda:0",
     sms: Counts = None,
     core_mhz: CoreClocks = None,
     mem_mhz: MemClocks = None,
     set_clocks: SetClocks = False,
     gpu: TracedGpu = None,
-    variables: options.Variables = None,
     quick: measure.Quick = False,
     timeout_s: measure.Timeout = 30.0,
     as_json: options.Json = False,
@@ -65,20 +69,21 @@ def collect(
             f"{output} exists, but not {journal_of(output).name}, from which it would resume; "
             "remove it, or choose another output"
         )
-    names = options.assignments("--set", variables)
+    workloads = _workloads(files, launch)
     with progress("Measuring") as report:
-        swept = collect_table(files, journal_of(output), plan, names, _saver(output, report))
+        swept = collect_table(workloads, journal_of(output), plan, None, _saver(output, report))
     _finish(swept, output, as_json)
 
 
+@grouped
 def simulate(
     files: Files,
     gpu: options.GpuName,
     output: Output,
+    launch: LaunchWords,
     sms: Counts = None,
     core_mhz: CoreClocks = None,
     mem_mhz: MemClocks = None,
-    variables: options.Variables = None,
     as_json: options.Json = False,
 ) -> None:
     """Forecast launches over SM counts and both clocks, into a table that is marked simulated."""
@@ -89,10 +94,14 @@ def simulate(
     check_output(output, [*files, Path(gpu)])
     if journal_of(output).exists():
         raise KernelcastError(f"{output} is the table of a scale collect; choose another output")
-    names = options.assignments("--set", variables)
+    workloads = _workloads(files, launch)
     with progress("Simulating") as report:
-        swept = simulate_table(files, gpu, *axes, names, _saver(output, report))
+        swept = simulate_table(workloads, gpu, *axes, None, _saver(output, report))
     _finish(swept, output, as_json)
+
+
+def _workloads(files: list[Path], launch: LaunchWords) -> "list[Workload]":
+    return [launch.workload(each) for each in {each.resolve(): each for each in files}.values()]
 
 
 def _numbers(option: str, text: str | None) -> list[float] | None:

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import kernelcast
 from kernelcast.cli import options
-from kernelcast.cli.incomplete import check_complete
+from kernelcast.cli.incomplete import complete_workload
 from kernelcast.cli.launch_words import CardWords, LaunchWords, grouped
 from kernelcast.cli.output import check_output, show
 from kernelcast.cli.progress import progress
@@ -88,7 +88,7 @@ def tune(
             raise KernelcastError(f"cannot tell the format of {output}; end it with .json or .csv")
         check_output(output, inputs)
     if not is_problem_file(problem):
-        check_complete(launch, problem, gpu)
+        complete_workload(launch, problem, gpu)
     with progress("Forecasting") as report:
         tuning = kernelcast.tune(
             problem,

@@ -8,7 +8,7 @@ from typer import Option
 
 import kernelcast
 from kernelcast.cli import options, related
-from kernelcast.cli.incomplete import check_complete
+from kernelcast.cli.incomplete import complete_workload
 from kernelcast.cli.launch_words import CardWords, LaunchWords, grouped
 from kernelcast.cli.output import show, write
 from kernelcast.errors import KernelcastError
@@ -44,9 +44,9 @@ def what_if(
         values = None if vary is None else parse_sweep(vary)
     except KernelcastError as error:
         raise KernelcastError(str(error).replace("--sweep", "--vary")) from error
-    check_complete(launch, file, gpu)
-    card = setting.card(gpu, launch)
-    found = kernelcast.what_if(file, card, *launch.shape, vary=values, **launch.keywords)
+    workload = complete_workload(launch, file, gpu)
+    card = setting.card(gpu, workload)
+    found = kernelcast.what_if(workload, card, vary=values)
     if plot:
         from kernelcast.alternatives.plot import what_if_plot
         from kernelcast.support.files import write_whole

@@ -1,19 +1,20 @@
 """One launch on several cards: which is fastest, and which is cheapest."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar, Unpack, cast
+from typing import Unpack
 
 from kernelcast.errors import CompileError, KernelcastError
 from kernelcast.forecast import Forecast
-from kernelcast.forecaster.prediction import LaunchOptions, chosen_card, predict
+from kernelcast.forecaster.prediction import CardChoice
+from kernelcast.forecaster.workloads import Forecaster
 from kernelcast.gpus import Gpu, load_gpu
 from kernelcast.workload import notation
+from kernelcast.workload.inputs import Input, LaunchKeywords, read_workload
 from kernelcast.workload.notation import GivenArgument, Shape
 
-_T = TypeVar("_T")
 _SECONDS_PER_HOUR = 3600
 
 
@@ -59,7 +60,7 @@ class Comparison:
 
 
 def compare(
-    file: str | Path,
+    file: Input,
     gpus: Iterable[str | Path | Gpu],
     grid: Shape | None = None,
     block: Shape | None = None,
@@ -70,7 +71,8 @@ def compare(
     mem_mhz: float | str | None = None,
     sms: int | str | None = None,
     power_limit_w: float | str | None = None,
-    **options: Unpack[LaunchOptions],
+    model: str = "sim",
+    **options: Unpack[LaunchKeywords],
 ) -> Comparison:
     """Forecast one launch on each card. It is given as to `predict`, and `sms` is each card's own.
 
@@ -79,14 +81,13 @@ def compare(
     """
     cards = distinct_cards(gpus)
     hourly = _hourly_prices(prices or {}, cards)
-    grid, block, args = reusable(grid), reusable(block), reusable(args)
-    options = cast(LaunchOptions, {name: reusable(value) for name, value in options.items()})
-    defines, variables = options.get("defines") or {}, options.get("variables") or {}
+    workload = read_workload(file, grid, block, args, **options)
+    choice = CardChoice(core_mhz, mem_mhz, sms, power_limit_w)
     rows, errors = [], []
     for card, price in zip(cards, hourly, strict=True):
         try:
-            card = chosen_card(card, core_mhz, mem_mhz, sms, defines, variables, power_limit_w)
-            forecast = predict(file, card, grid, block, args, **options)
+            card = choice.of(card, workload)
+            forecast = Forecaster(workload).forecast(card, model)
         except KernelcastError as error:
             errors.append(error)
             rows.append(ComparedCard(card, reason=str(error), price_per_hour=price))
@@ -129,10 +130,6 @@ def _hourly_prices(prices: Mapping[str, float | str], cards: Sequence[Gpu]) -> l
         for card in named:
             hourly[cards.index(card)] = price
     return hourly
-
-
-def reusable(value: _T) -> _T | tuple[Any, ...]:
-    return tuple(value) if isinstance(value, Iterator) else value
 
 
 def _joint_error(cards: Sequence[Gpu], errors: Sequence[KernelcastError]) -> KernelcastError:

@@ -8,7 +8,8 @@ from kernelcast.errors import LaunchError
 from kernelcast.forecast import Forecast
 from kernelcast.forecaster.stages import forecast_launch
 from kernelcast.gpus import Gpu
-from kernelcast.workload.triton_launch import Rejected, TritonRequest, Variant, config_text
+from kernelcast.workload.triton_launch import TritonRequest
+from kernelcast.workload.variants import Rejected, Variant, config_text
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from typing import Literal, Protocol, TypeAlias, Unpack, cast, get_args
 
 from kernelcast.errors import KernelcastError
 from kernelcast.forecast import Forecast
-from kernelcast.forecaster.cards import reusable
-from kernelcast.forecaster.prediction import LaunchOptions, forecaster
+from kernelcast.forecaster.workloads import Forecaster
 from kernelcast.gpus import Gpu, adjusted, load_gpu
+from kernelcast.workload.inputs import Input, LaunchKeywords, read_workload
 from kernelcast.workload.notation import GivenArgument, Shape
 
 Objective: TypeAlias = Literal["time", "energy", "power", "edp"]
@@ -85,7 +85,7 @@ def cost(forecast: Costed, objective: Objective) -> float:
 
 
 def sweep_settings(
-    file: str | Path,
+    file: Input,
     gpu: str | Path | Gpu,
     grid: Shape | None = None,
     block: Shape | None = None,
@@ -95,7 +95,8 @@ def sweep_settings(
     objective: Objective = "energy",
     max_slowdown: float | None = None,
     progress: Callable[[int, int], None] | None = None,
-    **options: Unpack[LaunchOptions],
+    model: str = "sim",
+    **options: Unpack[LaunchKeywords],
 ) -> SettingSweep:
     """Forecast a launch, given as to `predict`, at every combination of the values in `axes`.
 
@@ -114,14 +115,10 @@ def sweep_settings(
         _set(card, dict(zip(values, chosen, strict=True)))
         for chosen in itertools.product(*values.values())
     ]
-    grid, block, args = reusable(grid), reusable(block), reusable(args)
-    options = cast(LaunchOptions, {key: reusable(value) for key, value in options.items()})
-    by_sms: dict[int, Callable[[Gpu], Forecast]] = {}
+    forecaster = Forecaster(read_workload(file, grid, block, args, **options))
 
     def point(at: Gpu) -> OperatingPoint:
-        if at.sms not in by_sms:  # the launch may depend on it, and the trace does
-            by_sms[at.sms] = forecaster(file, at, grid, block, args, **options)
-        return OperatingPoint(at, by_sms[at.sms](at))
+        return OperatingPoint(at, forecaster.forecast(at, model))
 
     default, points = point(card), []
     cost(default.forecast, objective)

@@ -40,9 +40,14 @@ _MODELS: dict[str, Callable[[Setting, Placement, Traffic], Estimate]] = {
 MODELS = tuple(_MODELS)
 
 
-def forecast_launch(binary: KernelBinary, launch: Launch, gpu: Gpu, model: str = "sim") -> Forecast:
+def check_model(model: str) -> None:
+    """Refuse an unknown model before any time is spent compiling."""
     if model not in _MODELS:
         raise KernelcastError(f"unknown model '{model}'; use one of {', '.join(MODELS)}")
+
+
+def forecast_launch(binary: KernelBinary, launch: Launch, gpu: Gpu, model: str = "sim") -> Forecast:
+    check_model(model)
     return forecast_setting(prepare(binary, launch, gpu), model)
 
 

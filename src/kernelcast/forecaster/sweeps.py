@@ -5,16 +5,18 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Unpack, cast
+from typing import Unpack
 
 from kernelcast.errors import InstallationError, KernelcastError
 from kernelcast.forecast import Forecast
 from kernelcast.forecaster.anchor import Anchor, Anchored, anchored
-from kernelcast.forecaster.cards import distinct_cards, reusable
+from kernelcast.forecaster.cards import distinct_cards
 from kernelcast.forecaster.operating_points import AXES
-from kernelcast.forecaster.prediction import LaunchOptions, chosen_card, predict
+from kernelcast.forecaster.prediction import CardChoice
+from kernelcast.forecaster.workloads import Forecaster
 from kernelcast.gpus import Gpu
 from kernelcast.workload import brackets, notation
+from kernelcast.workload.inputs import Input, LaunchKeywords, read_workload
 from kernelcast.workload.notation import GivenArgument, Shape
 
 _SETTINGS = {name: name for name in AXES} | {"power_limit": "power_limit_w"}
@@ -99,7 +101,7 @@ def parse_setting_sweeps(
 
 
 def sweep(
-    file: str | Path,
+    file: Input,
     gpus: str | Path | Gpu | Iterable[str | Path | Gpu],
     grid: Shape | None = None,
     block: Shape | None = None,
@@ -113,27 +115,27 @@ def sweep(
     sms: int | str | None = None,
     power_limit_w: float | str | None = None,
     progress: Callable[[int, int], None] | None = None,
-    **options: Unpack[LaunchOptions],
+    model: str = "sim",
+    **options: Unpack[LaunchKeywords],
 ) -> Sweep:
     """Forecast a launch, given as to `predict`, with `name` at each of `values`, on each card.
 
-    `name` is a macro if `defines` has it, and otherwise a variable. A value that cannot run gets
+    `name` is a macro if a launch defines it, and otherwise a variable. A value that cannot run gets
     the reason in place of a forecast; an error is raised only if none can. `progress` is told the
     points done and the points in all.
     """
     cards = distinct_cards([gpus] if isinstance(gpus, str | Path | Gpu) else gpus)
-    grid, block, args = reusable(grid), reusable(block), reusable(args)
-    options = cast(LaunchOptions, {key: reusable(value) for key, value in options.items()})
+    workload = read_workload(file, grid, block, args, **options)
+    choice = CardChoice(core_mhz, mem_mhz, sms, power_limit_w)
     if not (values := tuple(values)):
         raise KernelcastError(f"there are no values of {name} to sweep; give at least one")
     errors: list[KernelcastError] = []
 
     def point(card: Gpu, value: float) -> SweepPoint:
-        chosen = _with_value(options, name, value)
+        chosen = workload.with_value(name, value)
         try:
-            names = chosen.get("defines") or {}, chosen.get("variables") or {}
-            card = chosen_card(card, core_mhz, mem_mhz, sms, *names, power_limit_w)
-            forecast = predict(file, card, grid, block, args, **chosen)
+            card = choice.of(card, chosen)
+            forecast = Forecaster(chosen).forecast(card, model)
         except InstallationError:
             raise
         except KernelcastError as error:
@@ -153,16 +155,6 @@ def sweep(
         raise type(errors[0])(f"no value of {name} can run. At {values[0]}: {errors[0]}")
     starts = range(0, len(points), len(values))
     return Sweep(name, tuple(tuple(points[start : start + len(values)]) for start in starts))
-
-
-def _with_value(options: LaunchOptions, name: str, value: float) -> LaunchOptions:
-    changed = options.copy()
-    defines, variables = options.get("defines") or {}, options.get("variables") or {}
-    if name in defines:
-        changed["defines"] = {**defines, name: value}
-    else:  # first, so that every other variable can use it
-        changed["variables"] = {name: value} | {k: v for k, v in variables.items() if k != name}
-    return changed
 
 
 def _values(item: str) -> Iterator[float]:

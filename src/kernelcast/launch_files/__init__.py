@@ -2,7 +2,7 @@
 
 from kernelcast.launch_files.argument_text import bytes_text, pointer_text, tensor_map_text
 from kernelcast.launch_files.order import compact_order, expand_order
-from kernelcast.launch_files.reader import is_launch_file, read_launch_file
+from kernelcast.launch_files.reader import read_launch_file
 from kernelcast.launch_files.records import (
     FORMAT_VERSION,
     KernelEntry,
@@ -23,7 +23,6 @@ __all__ = [
     "bytes_text",
     "compact_order",
     "expand_order",
-    "is_launch_file",
     "pointer_text",
     "read_launch_file",
     "tensor_map_text",

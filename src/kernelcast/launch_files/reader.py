@@ -21,10 +21,6 @@ _Check: TypeAlias = Callable[[str, Any], Any]
 """Takes a key and its value, and gives the value as the records hold it."""
 
 
-def is_launch_file(file: str | Path) -> bool:
-    return Path(file).suffix.lower() == ".toml"
-
-
 def read_launch_file(path: str | Path) -> LaunchFile:
     try:
         return _launch_file(_document(Path(path)))

@@ -1,65 +1,54 @@
 """What a file holds: its kernels, their resources, and a launch to start from."""
 
-import math
-import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+import ast
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from kernelcast.errors import KernelcastError
 from kernelcast.gpus import Gpu, load_gpu, shipped_gpus
 from kernelcast.launch import Dim3
-from kernelcast.toolchain import DEFAULT_CUDA, BuildOptions, KernelBinary, Parameter
+from kernelcast.listing.starting_launch import (
+    StartingLaunch,
+    launch_of_binary,
+    launch_of_script_kernel,
+)
+from kernelcast.toolchain import DEFAULT_CUDA, KernelBinary, Parameter, triton
+from kernelcast.toolchain.cubin import Cubin
 from kernelcast.toolchain.inputs import built_for
-from kernelcast.toolchain.survey import SurveyedKernel, survey
+from kernelcast.toolchain.survey import survey
 from kernelcast.toolchain.targets import Target
-from kernelcast.workload import notation
-from kernelcast.workload.notation import Settings
-from kernelcast.workload.triton_launch import is_triton_input
+from kernelcast.workload.inputs import Input, read_workload
+from kernelcast.workload.launches import Launches
+from kernelcast.workload.notation import GivenArgument, Settings
+from kernelcast.workload.record import Workload
+from kernelcast.workload.variants import Rejected, Variant, config_text
 
 DEFAULT_GPU = "a100-sxm4-80gb"
-_ELEMENTS = 1 << 20
-_THREADS = 256
-_TENSOR_MAP_BYTES = 128
-_ELEMENT_TYPES = {
-    **{"float": "f32", "double": "f64", "half": "f16", "bfloat16": "bf16", "bool": "bool"},
-    **{"fp8_e4m3": "e4m3", "fp8_e5m2": "e5m2", "char": "i8", "short": "i16", "int": "i32"},
-    **{"long": "i64", "longlong": "i64", "signedchar": "i8", "uchar": "u8", "ushort": "u16"},
-    **{"uint": "u32", "ulong": "u64", "ulonglong": "u64"},
-}
-_VECTOR = re.compile(r"(bfloat16|fp8_e\dm\d|[a-z]+)([1-4]?)")
-
-
-@dataclass(frozen=True)
-class StartingLaunch:
-    """One thread for each of `N` elements, as `predict` takes it. Only the types are certain."""
-
-    kernel: str
-    grid: str
-    block: str
-    args: tuple[str, ...]
-    variables: Settings
 
 
 @dataclass(frozen=True)
 class InspectedKernel:
+    """A Triton kernel has no code, and so no resources, until it is given its arguments."""
+
     name: str
     symbol: str
     signature: str
     arch: str
-    parameters: tuple[Parameter, ...]
-    registers: int
-    shared_bytes: int
-    """Static shared memory per block."""
-    stack_bytes: int
-    """Local memory per thread: arrays, spills and call frames."""
-    spill_bytes: int | None
-    """The spill stores in its code; None where they cannot be told from arrays on the stack."""
-    max_threads: int | None
-    required_block: Dim3 | None
-    required_cluster: Dim3 | None
-    compiler: str | None
     launch: StartingLaunch
+    parameters: tuple[Parameter, ...] = ()
+    registers: int | None = None
+    shared_bytes: int | None = None
+    """Static shared memory per block; of a launch that is given, the dynamic too."""
+    stack_bytes: int | None = None
+    """Local memory per thread: arrays, spills and call frames."""
+    spill_bytes: int | None = None
+    """The spill stores in its code; None where they cannot be told from arrays on the stack."""
+    max_threads: int | None = None
+    required_block: Dim3 | None = None
+    required_cluster: Dim3 | None = None
+    compiler: str | None = None
 
 
 @dataclass(frozen=True)
@@ -71,12 +60,12 @@ class Inspection:
     total: int
     """The kernels in the file that the card can run."""
     matched: int
-    templates: tuple[str, ...]
+    templates: tuple[str, ...] = ()
     """Kernel templates that nothing instantiates."""
 
 
 def inspect(
-    file: str | Path,
+    file: Input,
     gpu: str | Path | Gpu | None = None,
     *,
     kernel: str | None = None,
@@ -85,37 +74,45 @@ def inspect(
     include_dirs: Iterable[str | Path] = (),
     flags: Iterable[str] = (),
     cuda: int = DEFAULT_CUDA,
+    args: Iterable[GivenArgument] = (),
+    variables: Settings | None = None,
 ) -> Inspection:
-    """Describe the kernels of a source, PTX, cubin or host binary file, without disassembling.
+    """Describe the kernels of any input of `predict`. Triton's are compiled only if given `args`.
 
     `kernel` is a name as for `predict`, or a part of one with `*` and `?` as wildcards. With no
     `gpu`, the card is an A100 or, if that cannot run the file, a shipped card that can.
     """
     if limit is not None and limit < 1:
         raise KernelcastError(f"the limit must be at least 1, not {limit}")
-    if isinstance(include_dirs, str | Path) or isinstance(flags, str):
-        raise KernelcastError("include_dirs and flags must be lists")
-    if is_triton_input(file):
-        raise KernelcastError(
-            f"{file} is Triton, whose code depends on the launch; predict gives its resources"
-        )
-    options = BuildOptions(
-        defines={name: notation.c_text(value) for name, value in (defines or {}).items()},
-        include_dirs=tuple(map(Path, include_dirs)),
-        flags=tuple(flags),
+    workload = read_workload(
+        file,
+        args=args,
+        defines=defines,
+        include_dirs=include_dirs,
+        flags=flags,
         cuda=cuda,
+        variables=variables,
     )
-    path = Path(file)
-    card = card_for(path) if gpu is None else load_gpu(gpu)
+    card = card_for(workload) if gpu is None else load_gpu(gpu)
     if not card.arch.startswith("sm_"):
         raise KernelcastError(f"{card.name} does not run CUDA kernels; choose an NVIDIA card")
-    found = survey(path, card.arch, kernel, limit, options)
-    kernels = tuple(map(_inspected, found.kernels))
-    return Inspection(path, card, kernels, found.total, found.matched, found.templates)
+    if workload.is_one_cuda_launch:
+        entry = workload.kernels[0]
+        found = survey(entry.file, card.arch, kernel or entry.kernel, limit, entry.options)
+        kernels = tuple(
+            _inspected(each.binary, launch_of_binary(each.binary, each.selector), each.spill_bytes)
+            for each in found.kernels
+        )
+        return Inspection(entry.file, card, kernels, found.total, found.matched, found.templates)
+    if workload.stored:
+        return _of_launch_file(workload, card, kernel, limit)
+    return _of_triton(workload, card, kernel, limit)
 
 
-def card_for(path: Path) -> Gpu:
-    default, targets = load_gpu(DEFAULT_GPU), built_for(path)
+def card_for(workload: Workload) -> Gpu:
+    """An A100 or, if that cannot run the workload's first kernel, a shipped card that can."""
+    default, first = load_gpu(DEFAULT_GPU), next(iter(workload.kernels.values()), None)
+    targets = built_for(first.file) if first and first.language == "cuda" else ()
     if not targets or any(target.runs_on(Target.parse(default.arch)) for target in targets):
         return default
     described = (card for card in shipped_gpus() if card.timing)
@@ -124,8 +121,79 @@ def card_for(path: Path) -> Gpu:
     return next(able, default)
 
 
-def _inspected(found: SurveyedKernel) -> InspectedKernel:
-    binary = found.binary
+def _of_launch_file(
+    workload: Workload, card: Gpu, pattern: str | None, limit: int | None
+) -> Inspection:
+    launches = Launches(workload, card.sms)
+    places = {each.name: index for index, each in launches.kernels.items()}
+    names = _matching(sorted(places), pattern, workload.path)
+    kernels = tuple(
+        each
+        for name in names[:limit]
+        for each in _built(launches, places[name], card, StartingLaunch(name), f"{name}: ")
+    )
+    return Inspection(workload.path, card, kernels, len(places), len(names))
+
+
+def _of_triton(workload: Workload, card: Gpu, pattern: str | None, limit: int | None) -> Inspection:
+    entry = workload.kernels[0]
+    path, name = triton.split_kernel_path(entry.file)
+    pattern = name or pattern or entry.kernel
+    if path.is_dir():
+        binary = triton.read_cache_folder(path, Target.parse(card.arch), pattern).binary
+        launch = replace(launch_of_binary(binary, binary.name), block=None)
+        return Inspection(path, card, (_inspected(binary, launch, _spill_bytes(binary)),), 1, 1)
+    nodes = triton.script_kernels(path)
+    names = _matching(list(nodes), pattern, path)
+    kernels: list[InspectedKernel] = []
+    for name in names[:limit]:
+        launch = launch_of_script_kernel(nodes[name])
+        if entry.args:
+            given = replace(launch, args=tuple(map(str, entry.args)), defines={})
+            given = replace(given, variables={**launch.variables, **workload.variables})
+            one = workload.with_entries({0: replace(entry, file=path, kernel=name, grid=1)})
+            kernels += _built(Launches(one, card.sms), 0, card, given)
+        else:
+            unset = {k: v for k, v in launch.defines.items() if k not in entry.defines}
+            signature = f"{name}({ast.unparse(nodes[name].args)})"
+            launch = replace(launch, defines=unset)
+            kernels.append(InspectedKernel(name, name, signature, card.arch, launch))
+    return Inspection(path, card, tuple(kernels), len(nodes), len(names))
+
+
+def _matching(names: list[str], pattern: str | None, path: Path) -> list[str]:
+    if pattern is None or pattern in names:
+        return names if pattern is None else [pattern]
+    if not (found := [name for name in names if fnmatchcase(name, f"*{pattern}*")]):
+        raise KernelcastError(f"{path} has no kernel '{pattern}'; it has {', '.join(names):.600}")
+    return found
+
+
+def _built(
+    launches: Launches, index: int, card: Gpu, launch: StartingLaunch, label: str = ""
+) -> Iterator[InspectedKernel]:
+    """One for each autotune config that compiles."""
+    variants = launches.variants(index, card.arch)
+    if isinstance(variants[0], Rejected) and not any(isinstance(e, Variant) for e in variants):
+        with launches.at(index):
+            raise variants[0].error
+    for each in variants:
+        if isinstance(each, Variant):
+            config = f" with {config_text(each.config)}" * bool(each.config)
+            yield replace(
+                _inspected(each.binary, launch, _spill_bytes(each.binary)),
+                signature=label + each.binary.signature + config,
+                shared_bytes=each.binary.shared_bytes + each.launch.shared_bytes,
+            )
+
+
+def _spill_bytes(binary: KernelBinary) -> int | None:
+    return Cubin(binary.cubin, binary.name).spill_bytes(binary.symbol) if binary.stack_bytes else 0
+
+
+def _inspected(
+    binary: KernelBinary, launch: StartingLaunch, spill_bytes: int | None
+) -> InspectedKernel:
     return InspectedKernel(
         name=binary.name,
         symbol=binary.symbol,
@@ -135,43 +203,10 @@ def _inspected(found: SurveyedKernel) -> InspectedKernel:
         registers=binary.registers,
         shared_bytes=binary.shared_bytes,
         stack_bytes=binary.stack_bytes,
-        spill_bytes=found.spill_bytes,
+        spill_bytes=spill_bytes,
         max_threads=binary.max_threads,
         required_block=binary.required_block,
         required_cluster=binary.required_cluster,
         compiler=binary.compiler,
-        launch=_starting_launch(binary, found.selector),
+        launch=launch,
     )
-
-
-def _starting_launch(binary: KernelBinary, selector: str) -> StartingLaunch:
-    block = binary.required_block or (binary.max_threads or _THREADS,)
-    grid = f"cdiv(N,{math.prod(block)})"
-    if cluster := binary.required_cluster:
-        x, y, z = cluster
-        grid = f"{x}*cdiv(N,{math.prod(block) * x * y * z}),{y},{z}"
-    args = tuple(map(_argument, binary.parameters))
-    return StartingLaunch(selector, grid, ",".join(map(str, block)), args, {"N": _ELEMENTS})
-
-
-def _argument(parameter: Parameter) -> str:
-    name = parameter.type or ""
-    element, lanes = _element(name.partition("*")[0])
-    if "tensormap" in name.lower() and parameter.size == _TENSOR_MAP_BYTES:
-        return "tensormap(f16[N//1024,1024], box=[64,64])"
-    if name.count("*") > 1:
-        return "u64[N]"
-    if "*" in name or (not name and parameter.size == 8):
-        return f"{element or 'f32'}[{f'{lanes}*N' if lanes > 1 else 'N'}]"
-    if element and lanes == 1:
-        return "N" if element in ("i32", "u32", "i64", "u64") else "1"
-    if not name and parameter.size == 4:
-        return "i32(N)"
-    return "{...}"
-
-
-def _element(type_name: str) -> tuple[str | None, int]:
-    """`float4 const` gives `f32` and 4."""
-    plain = re.sub(r"\b(const|volatile)\b|\b__(nv_)?|\s", "", type_name).replace("unsigned", "u")
-    found = _VECTOR.fullmatch(plain)
-    return (_ELEMENT_TYPES.get(found[1]), int(found[2] or 1)) if found else (None, 1)

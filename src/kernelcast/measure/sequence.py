@@ -1,16 +1,13 @@
-"""Measures the launches of a launch file on a real device."""
+"""Measures the launches of a workload on a real device."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from kernelcast.errors import LaunchError
 from kernelcast.launch_files import LibraryEntry
-from kernelcast.measure import Device, DeviceInfo, Effort, LoadedKernel, Measurement, measure_kernel
-from kernelcast.toolchain import BuildOptions
-from kernelcast.toolchain.source import decode, read_file
-from kernelcast.workload.launches import FileLaunches, Overrides
-from kernelcast.workload.triton_launch import config_text
+from kernelcast.measure import Device, Effort, Measurement, measure_kernel
+from kernelcast.measure.code import device_code, load_code
+from kernelcast.workload.launches import Launches
+from kernelcast.workload.record import Workload
 
 
 @dataclass(frozen=True)
@@ -29,51 +26,27 @@ class SequenceMeasurement(Measurement):
     launches: tuple[MeasuredLaunch, ...]
 
 
-def measure_launch_file(
-    device: Device, path: Path, overrides: Overrides, effort: Effort
-) -> Measurement:
-    """A file that runs more than one launch gives a `SequenceMeasurement`."""
-    info = device.info
-    file = FileLaunches(
-        path, replace(overrides, options=info.runnable(overrides.options)), info.sms
-    )
-    launches, notes = [], [*file.notes, *older_compiler_notes(info, overrides.options)]
+def measure_workload(device: Device, asked: Workload, effort: Effort) -> Measurement:
+    """A workload that runs more than one launch gives a `SequenceMeasurement`."""
+    info, workload = device.info, asked.for_driver(device.info.cuda)
+    file = Launches(workload, info.sms)
+    launches, notes = [], list(file.notes)
+    if any(each.options != asked.kernels[n].options for n, each in file.kernels.items()):
+        notes.append(
+            f"CUDA source is compiled as with --cuda {info.cuda}, the newest that the driver runs"
+        )
     for index, count in Counter(file.order).items():
-        if isinstance(entry := file.content.launches[index], LibraryEntry):
+        if isinstance(entry := workload.entries[index], LibraryEntry):
             notes.append(f"the library call {entry.library} was left out")
-        else:
-            launches.append(MeasuredLaunch(entry.name, count, _one(device, file, index, effort)))
+            continue
+        code, launch = device_code(file, index, info.arch)
+        with file.at(index):
+            result = measure_kernel(device, load_code(device, code), launch, effort)
+        launches.append(MeasuredLaunch(entry.name, count, result))
     if sum(each.count for each in launches) == 1:
         only = launches[0].measurement
         return replace(only, notes=(*notes, *only.notes))
-    return _total(path.name, launches, notes)
-
-
-def older_compiler_notes(info: DeviceInfo, asked: BuildOptions) -> list[str]:
-    note = f"CUDA source is compiled as with --cuda {info.cuda}, the newest that the driver runs"
-    return [note] * (info.runnable(asked) != asked)
-
-
-def compile_opencl(
-    device: Device, file: Path, kernel: str | None, options: BuildOptions
-) -> LoadedKernel:
-    folders = (file.parent, *options.include_dirs)
-    source = f'#line 1 "{file.name}"\n{decode(read_file(file))}'
-    return device.compile(source, kernel, replace(options, include_dirs=folders))
-
-
-def _one(device: Device, file: FileLaunches, index: int, effort: Effort) -> Measurement:
-    if not device.info.arch:
-        launch, name = file.launch(index), file.kernel_name(index)
-        with file.at(index):
-            kernel = compile_opencl(device, file.file(index), name, file.options(index))
-            return measure_kernel(device, kernel, launch, effort)
-    first, *others = variants = file.variants(index, device.info.arch)
-    with file.at(index):
-        if others:
-            configs = "".join(f"\n  {config_text(each.config)}" for each in variants)
-            raise LaunchError(f"the kernel is autotuned; name one config in defines:{configs}")
-        return measure_kernel(device, device.load(first.binary), first.launch, effort)
+    return _total(workload.path.name, launches, notes)
 
 
 def _total(name: str, launches: list[MeasuredLaunch], notes: list[str]) -> SequenceMeasurement:

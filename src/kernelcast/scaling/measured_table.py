@@ -29,8 +29,7 @@ from kernelcast.measure.sensor import POWER_CAP, disturbances
 from kernelcast.scaling.journal import Cell, Entry, add_entry, read_journal
 from kernelcast.scaling.subjects import Subject, applications, read_subjects
 from kernelcast.scaling.sweeps import Swept, SweptRow, positive, sm_counts
-from kernelcast.toolchain import BuildOptions
-from kernelcast.workload.launches import Overrides
+from kernelcast.workload.inputs import Input
 from kernelcast.workload.notation import Settings
 
 _CLOCK_DRIFT = 0.03
@@ -78,7 +77,7 @@ class _Task:
 
 
 def collect_table(
-    files: Iterable[str | Path],
+    files: Iterable[Input],
     journal: Path,
     plan: Plan,
     variables: Settings | None = None,
@@ -88,10 +87,9 @@ def collect_table(
 
     Each measurement is saved there at once. `progress` gets the sweep after each setting.
     """
-    named = applications(files)
+    named = applications(files, variables)
     info = isolated(_describe, plan, None)
-    overrides = Overrides(info.runnable(BuildOptions()), dict(variables or {}))
-    subjects, failures = read_subjects(named, info.sms, info.arch, overrides)
+    subjects, failures = read_subjects(named, info.sms, info.arch, info.cuda)
     return collect_subjects(subjects, info, journal, plan, progress, failures)
 
 

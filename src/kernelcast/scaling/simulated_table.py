@@ -11,14 +11,14 @@ from kernelcast.gpus import Gpu, adjusted, load_gpu
 from kernelcast.scaling.subjects import Subject, applications, read_subjects
 from kernelcast.scaling.sweeps import Swept, SweptRow, positive, sm_counts
 from kernelcast.toolchain import KernelBinary
-from kernelcast.workload.launches import Overrides
+from kernelcast.workload.inputs import Input
 from kernelcast.workload.notation import Settings
 
 _CLOCK_SHARES = (1, 0.75, 0.5)
 
 
 def simulate_table(
-    files: Iterable[str | Path],
+    files: Iterable[Input],
     gpu: str | Path | Gpu,
     sms: Iterable[float] | None = None,
     core_mhz: Iterable[float] | None = None,
@@ -30,12 +30,11 @@ def simulate_table(
 
     By default SMs run down to an eighth, and clocks to half. `progress` follows each launch.
     """
-    named, card = applications(files), replace(load_gpu(gpu), power_limit_w=None)
+    named, card = applications(files, variables), replace(load_gpu(gpu), power_limit_w=None)
     memory = _clocks("--mem-mhz", mem_mhz, card.mem_mhz)
     clocks = list(itertools.product(_clocks("--core-mhz", core_mhz, card.core_mhz), memory))
     cards = [adjusted(card, *pair, count) for count in sm_counts(sms, card.sms) for pair in clocks]
-    overrides = Overrides(variables=dict(variables or {}))
-    subjects, failures = read_subjects(named, card.sms, card.arch, overrides)
+    subjects, failures = read_subjects(named, card.sms, card.arch)
     swept = Swept(card.name, True, (), len(subjects) * len(cards), tuple(failures))
     for subject in subjects:
         try:

@@ -1,4 +1,4 @@
-"""The distinct launches of launch files, fixed as they are on the whole card."""
+"""The distinct launches of workloads, fixed as they are on the whole card."""
 
 import hashlib
 import math
@@ -9,23 +9,18 @@ from pathlib import Path
 
 import numpy as np
 
-from kernelcast.errors import InstallationError, KernelcastError, LaunchError
+from kernelcast.errors import InstallationError, KernelcastError
 from kernelcast.forecaster.stages import forecast_launch
 from kernelcast.gpus import Gpu
 from kernelcast.launch import Buffer, Launch, Pointer, memories
-from kernelcast.launch_files import is_launch_file, read_launch_file
 from kernelcast.measure import Device, LoadedKernel
-from kernelcast.measure.sequence import compile_opencl
-from kernelcast.toolchain import BuildOptions, KernelBinary
+from kernelcast.measure.code import DeviceCode, device_code, load_code
+from kernelcast.toolchain import KernelBinary
 from kernelcast.toolchain.source import read_file
-from kernelcast.workload.launches import FileLaunches, Overrides
-
-
-@dataclass(frozen=True)
-class OpenClCode:
-    file: Path
-    kernel: str | None
-    options: BuildOptions
+from kernelcast.workload.inputs import Input, read_workload
+from kernelcast.workload.launches import Launches
+from kernelcast.workload.notation import Settings
+from kernelcast.workload.record import Workload
 
 
 @dataclass(frozen=True)
@@ -34,13 +29,11 @@ class Subject:
 
     name: str
     """`application/kernel`."""
-    code: KernelBinary | OpenClCode
+    code: DeviceCode
     launch: Launch
 
     def load(self, device: Device) -> LoadedKernel:
-        if isinstance(code := self.code, KernelBinary):
-            return device.load(code)
-        return compile_opencl(device, code.file, code.kernel, code.options)
+        return load_code(device, self.code)
 
     def digest(self) -> str:
         """Of the code, the launch and its data, whatever the names of the buffers."""
@@ -79,52 +72,41 @@ class Subject:
         }
 
 
-def applications(files: Iterable[str | Path]) -> dict[str, Path]:
-    """Each launch file by its stem, with its folder's name in front where stems repeat."""
-    paths = list({Path(file).resolve(): Path(file) for file in files}.values())
-    stems, named = Counter(path.stem for path in paths), dict[str, Path]()
-    for path in paths:
-        if not is_launch_file(path):
-            raise KernelcastError(f"{path} is not a launch file; describe the launch in a .toml")
-        read_launch_file(path)
-        name = path.stem if stems[path.stem] == 1 else f"{path.resolve().parent.name}-{path.stem}"
-        if name in named:
-            raise KernelcastError(f"{named[name]} and {path} would share a name; rename one")
-        named[name] = path
+def applications(files: Iterable[Input], variables: Settings | None) -> dict[str, Workload]:
+    """Each workload by its file's stem, with its folder's name in front where stems repeat."""
+    distinct = {id(e) if isinstance(e, Workload) else Path(e).resolve(): e for e in files}
+    workloads = [read_workload(each, variables=variables) for each in distinct.values()]
+    stems, named = Counter(each.path.stem for each in workloads), dict[str, Workload]()
+    for each in workloads:
+        each.require_grids()
+        stem, folder = each.path.stem, each.path.resolve().parent.name
+        if (name := stem if stems[stem] == 1 else f"{folder}-{stem}") in named:
+            raise KernelcastError(
+                f"{named[name].path} and {each.path} would share a name; rename one"
+            )
+        named[name] = each
     if not named:
         raise KernelcastError("no launch file was given; name at least one")
     return named
 
 
 def read_subjects(
-    files: Mapping[str, Path], sms: int, arch: str | None, overrides: Overrides
+    workloads: Mapping[str, Workload], sms: int, arch: str | None, cuda: int | None = None
 ) -> tuple[list[Subject], list[str]]:
-    """With why each launch that could not be built is missing. `arch` is None on OpenCL."""
+    """With why each launch that could not be built is missing. `arch` is None on OpenCL.
+
+    `cuda` is the driver's, if they are to be run.
+    """
     subjects, failures = dict[tuple[str, str], Subject](), []
-    for application, path in files.items():
-        file = FileLaunches(path, overrides, sms)
-        for index in sorted(file.kernels.keys() & set(file.order)):
-            name = f"{application}/{file.kernels[index].name}"
+    for application, workload in workloads.items():
+        launches = Launches(workload.for_driver(cuda), sms)
+        for index in launches.running:
+            name = f"{application}/{launches.kernels[index].name}"
             try:
-                subject = _subject(name, file, index, arch)
+                subject = Subject(name, *device_code(launches, index, arch))
                 subjects.setdefault((application, subject.digest()), subject)
             except InstallationError:
                 raise
             except KernelcastError as error:
                 failures.append(f"{name}: {error}")
     return list(subjects.values()), failures
-
-
-def _subject(name: str, file: FileLaunches, index: int, arch: str | None) -> Subject:
-    source = file.file(index)
-    if arch is None:
-        if source.suffix in (".cu", ".ptx", ".cubin", ".py"):
-            raise LaunchError(f"{source} is not OpenCL C; use --device cuda:0")
-        code = OpenClCode(source, file.kernel_name(index), file.options(index))
-        return Subject(name, code, file.launch(index))
-    if source.suffix == ".cl":
-        raise LaunchError(f"{source} is OpenCL C; use scale collect --device opencl:0")
-    first, *others = file.variants(index, arch)
-    if others:
-        raise LaunchError("the kernel is autotuned; name one config in its defines")
-    return Subject(name, first.binary, first.launch)

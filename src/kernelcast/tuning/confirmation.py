@@ -110,9 +110,7 @@ def _measured(device: str, subject: Subject, config: Config, quick: bool) -> Con
     each = subject.candidate(config)
     try:
         if isinstance(each, WholeCandidate):
-            result = measure_launch(
-                subject.source, device, *each.shape, quick=quick, **each.keywords
-            )
+            result = measure_launch(each.workload, device, quick=quick)
         else:
             launch, options = each.launch, each.options
             result = measure_launch(

@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from kernelcast.errors import KernelcastError
-from kernelcast.forecaster.prediction import BuildAndLaunch, build_options, cuda_launch
 from kernelcast.gpus import Gpu, adjusted
-from kernelcast.launch_files import is_launch_file
+from kernelcast.launch import CacheState
 from kernelcast.toolchain import BuildOptions
 from kernelcast.toolchain.flags import sort_flags
 from kernelcast.toolchain.includes import scan_includes
 from kernelcast.toolchain.source import Source, decode, read_file, without_comments
+from kernelcast.toolchain.triton import split_kernel_path
 from kernelcast.tuning.problem import MOST_VALUES, Config, Problem, Setting, TuningParameter
 from kernelcast.tuning.worker import Candidate, WholeCandidate
-from kernelcast.workload.notation import GivenArgument, Shape
-from kernelcast.workload.triton_launch import is_triton_input
+from kernelcast.workload.launches import Launches
+from kernelcast.workload.record import Workload
 
 CARD_SETTINGS = {
     "core_mhz": "core_mhz",
@@ -30,8 +30,6 @@ CARD_SETTINGS = {
     "nvml_pwr_limit": "power_limit_w",
 }
 """Parameters that set the card, under our names and Kernel Tuner's."""
-
-Shapes = tuple[Shape | None, Shape | None, Iterable[GivenArgument]]
 
 
 @dataclass(frozen=True)
@@ -47,14 +45,17 @@ class Subject:
 
 
 def of_problem(
-    problem: Problem, gpu: Gpu, params: Mapping[str, Iterable[Setting]], given: BuildAndLaunch
+    problem: Problem,
+    gpu: Gpu,
+    params: Mapping[str, Iterable[Setting]],
+    extra: BuildOptions,
+    cache: CacheState,
 ) -> Subject:
     """`params` replace the values of the problem's parameters, or add to them."""
     own = {parameter.name: parameter for parameter in problem.parameters}
     parameters = own | {p.name: p for p in _parameters(params)}
     added = {name for name in parameters if name not in own and name in CARD_SETTINGS}
     problem = replace(problem, parameters=tuple(p for n, p in parameters.items() if n not in added))
-    extra = build_options(given)
 
     def candidate(config: Config) -> Candidate:
         kernels = {name: value for name, value in config.items() if name not in added}
@@ -65,7 +66,7 @@ def of_problem(
             (*base.flags, *extra.flags),
             extra.cuda,
         )
-        launch = replace(problem.launch(kernels), cache=given.get("cache") or "warm")
+        launch = replace(problem.launch(kernels), cache=cache)
         return Candidate(config, _card(gpu, config), problem.kernel_name(kernels), options, launch)
 
     if problem.language.lower() != "cuda":
@@ -78,32 +79,26 @@ def of_problem(
     )
 
 
-def of_launch(
-    file: Path,
-    gpu: Gpu,
-    shape: Shapes,
-    params: Mapping[str, Iterable[Setting]],
-    given: BuildAndLaunch,
-) -> Subject:
+def of_workload(workload: Workload, gpu: Gpu, params: Mapping[str, Iterable[Setting]]) -> Subject:
     """A parameter that the source mentions is a macro, unless `--kernel` or `--set` has it."""
     if not (parameters := _parameters(params)):
         raise KernelcastError(
             "there is nothing to tune; give a T1 problem, or parameters as in --param TILE=16,32"
         )
-    defines, variables = given.get("defines") or {}, given.get("variables") or {}
-    whole, kernel = is_launch_file(file) or is_triton_input(file), given.get("kernel") or ""
-    path = Path(str(file).partition("::")[0])
-    texts, complete = (
-        ({path.absolute(): ""}, False) if whole else _sources(file, build_options(given))
-    )
+    entry = workload.kernels[0] if workload.is_one_cuda_launch else None
+    path = split_kernel_path(workload.path)[0].absolute()
+    texts, complete = _sources(path, entry.options) if entry else ({path: ""}, False)
     words = set(re.findall(r"\w+", " ".join(map(without_comments, texts.values()))))
+    kernel = (entry and entry.kernel) or ""
     in_template = set(re.findall(r"\w+", kernel.partition("<")[2]))
+    plain = {*in_template, *workload.defaults, *workload.variables}
     names = [p.name for p in parameters if p.name not in CARD_SETTINGS]
-    macros = {n for n in names if (whole or n in words) and n not in (*in_template, *variables)}
-    macros |= set(names) & set(defines)
-    said = repr(
-        (shape, kernel, [given.get(key) for key in ("shared_bytes", "cluster")], defines, variables)
-    )
+    macros = {n for n in names if (not entry or n in words) and n not in plain}
+    macros |= set(names) & workload.macros
+    said = repr((workload.defaults, workload.variables))
+    if entry:
+        said += repr((entry.grid, entry.block, entry.args, kernel))
+        said += repr((entry.shared, entry.cluster, entry.defines))
     if unused := [n for n in names if n not in macros and n not in re.findall(r"\w+", said)]:
         raise KernelcastError(
             f"the parameter {unused[0]} is in neither the source nor the launch; check its spelling"
@@ -112,23 +107,26 @@ def of_launch(
         kernel = re.sub(rf"(?<=[<,])\s*{name}\s*(?=[,>])", f"{{{name}}}", kernel)
 
     def candidate(config: Config) -> Candidate | WholeCandidate:
-        plain = {name: config[name] for name in names if name not in macros}
-        keywords: BuildAndLaunch = {
-            **given,
-            "kernel": kernel or None,
-            "defines": {**{name: config[name] for name in names if name in macros}, **defines}
-            | {name: config[name] for name in macros},
-            "variables": {**plain, **variables} | plain,
+        defines = {name: config[name] for name in names if name in macros}
+        values = {name: config[name] for name in names if name not in macros}
+        entries = {
+            index: replace(
+                each, kernel=kernel or each.kernel, defines={**defines, **each.defines} | defines
+            )
+            for index, each in workload.kernels.items()
         }
+        variables = {**values, **workload.variables} | values
+        chosen = replace(workload.with_entries(entries), variables=variables)
         card = _card(gpu, config)
-        if whole:
-            return WholeCandidate(config, card, shape, keywords)
-        name, launch = cuda_launch(card, *shape, keywords)
-        return Candidate(config, card, name, build_options(keywords), launch)
+        if not entry:
+            placed = {n: replace(e, file=e.file.absolute()) for n, e in entries.items()}
+            return WholeCandidate(config, card, chosen.with_entries(placed))
+        launches = Launches(chosen, card.sms)
+        launch = launches.launch(0)
+        return Candidate(config, card, launches.kernel_name(0), entries[0].options, launch)
 
-    return Subject(
-        given.get("kernel") or file.name, file, tuple(texts), complete, parameters, (), candidate
-    )
+    name = (None if workload.stored else workload.kernels[0].kernel) or workload.path.name
+    return Subject(name, workload.path, tuple(texts), complete, parameters, (), candidate)
 
 
 def _parameters(params: Mapping[str, Iterable[Setting]]) -> tuple[TuningParameter, ...]:

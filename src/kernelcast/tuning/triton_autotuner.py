@@ -17,7 +17,8 @@ from kernelcast.forecaster.configs import Ranked, ranking_of
 from kernelcast.gpus import Gpu, load_gpu
 from kernelcast.toolchain.triton import Host, import_triton
 from kernelcast.tuning.triton_search import search_configs
-from kernelcast.workload.triton_launch import Rejected, TritonRequest
+from kernelcast.workload.triton_launch import TritonRequest
+from kernelcast.workload.variants import Rejected
 
 _triton = import_triton()
 _Autotuner: Any = import_triton("runtime.autotuner").Autotuner

@@ -7,7 +7,8 @@ from kernelcast.errors import KernelcastError
 from kernelcast.forecaster.configs import Ranked, forecast_variant
 from kernelcast.gpus import Gpu
 from kernelcast.tuning.listed import Failed, search_listed
-from kernelcast.workload.triton_launch import Candidate, Rejected
+from kernelcast.workload.triton_launch import Candidate
+from kernelcast.workload.variants import Rejected
 
 
 def search_configs(

@@ -8,10 +8,9 @@ from typing import Unpack, get_args
 
 from kernelcast.errors import CompileError, KernelcastError, LaunchError
 from kernelcast.forecaster.admission import check_launch
-from kernelcast.forecaster.cards import reusable
 from kernelcast.forecaster.operating_points import Objective, cost
-from kernelcast.forecaster.prediction import LaunchOptions, check_model, chosen_card
-from kernelcast.forecaster.stages import forecast_launch
+from kernelcast.forecaster.prediction import CardChoice
+from kernelcast.forecaster.stages import check_model, forecast_launch
 from kernelcast.gpus import Gpu
 from kernelcast.sass.costs import timing_of
 from kernelcast.support.executor import open_executor
@@ -28,8 +27,8 @@ from kernelcast.tuning.space import Space
 from kernelcast.tuning.static_rule import kept_block_sizes
 from kernelcast.tuning.subjects import Subject
 from kernelcast.tuning.worker import (
+    BatchForecaster,
     Candidate,
-    Forecaster,
     WholeCandidate,
     code_stamp,
     key_of,
@@ -37,14 +36,16 @@ from kernelcast.tuning.worker import (
     store_outcome,
     stored_outcome,
 )
+from kernelcast.workload.inputs import Input, LaunchKeywords, read_workload
 from kernelcast.workload.notation import GivenArgument, Shape
+from kernelcast.workload.record import Workload
 
 _PRUNING_SAMPLE = 2000
 _PRUNING_ATTEMPTS = 5
 
 
 def tune(
-    problem: str | Path | Problem,
+    problem: Input | Problem,
     gpu: str | Path | Gpu,
     grid: Shape | None = None,
     block: Shape | None = None,
@@ -67,7 +68,8 @@ def tune(
     sms: int | str | None = None,
     power_limit_w: float | str | None = None,
     progress: Callable[[int, int], None] | None = None,
-    **options: Unpack[LaunchOptions],
+    model: str = "sim",
+    **options: Unpack[LaunchKeywords],
 ) -> Tuning:
     """Rank the configurations of a T1 problem, or of a launch given as to `predict` with `params`.
 
@@ -76,25 +78,26 @@ def tune(
     measurements, on which the `top` are measured. Results are kept in the cache as they finish,
     so a rerun goes on where the last one stopped.
     """
-    if unknown := options.keys() - LaunchOptions.__annotations__.keys():
-        raise TypeError(f"tune() got an unexpected keyword argument '{min(unknown)}'")
-    check_model(model := options.pop("model", "sim"))
+    check_model(model)
     if objective not in get_args(Objective):
         raise KernelcastError(f"the objective is time, energy, power or edp, not '{objective}'")
     if top < 1:
         raise KernelcastError(f"--top must be at least 1, not {top}")
-    card = chosen_card(gpu, core_mhz, mem_mhz, sms, {}, {}, power_limit_w)
+    card = CardChoice(core_mhz, mem_mhz, sms, power_limit_w).of(gpu)
     timing_of(card)
     if objective != "time" and card.power is None:
         raise KernelcastError(f"{card.name} has no power figures, so the objective must be time")
-    if isinstance(problem, Problem) or is_problem_file(Path(problem)):
+    if not isinstance(problem, Problem | Workload) and is_problem_file(Path(problem)):
+        problem = read_problem(problem)
+    if isinstance(problem, Problem):
         if grid or block or args or options.get("kernel") or options.get("variables"):
             raise KernelcastError("a T1 problem gives the launch itself; leave out its options")
-        parsed = problem if isinstance(problem, Problem) else read_problem(problem)
-        subject = subjects.of_problem(parsed, card, params or {}, options)
+        given = read_workload(problem.source, **options)
+        extra = given.kernels[0].options
+        subject = subjects.of_problem(problem, card, params or {}, extra, given.cache)
     else:
-        shape = reusable(grid), reusable(block), reusable(args)
-        subject = subjects.of_launch(Path(problem), card, shape, params or {}, options)
+        workload = read_workload(problem, grid, block, args, **options)
+        subject = subjects.of_workload(workload, card, params or {})
     listed = recorded_configs(Path(rows), subject) if isinstance(rows, str | Path) else rows
     conditions = (
         *subject.conditions,
@@ -106,7 +109,7 @@ def tune(
     judge = _Judge(subject, objective, model, timeout_s, options.get("cuda", DEFAULT_CUDA))
     if prune:
         judge.prune(space, card)
-    work = Forecaster(subject.source, model, subject.inputs, timeout_s)
+    work = BatchForecaster(subject.source, model, subject.inputs, timeout_s)
     with open_executor(work, jobs=jobs, cluster=cluster_address, timeout_s=timeout_s) as executor:
         outcomes = [
             outcome for _, outcome in explore(space, executor, judge, budget, seed, progress)

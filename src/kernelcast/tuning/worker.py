@@ -13,8 +13,8 @@ from pathlib import Path
 from kernelcast.errors import CompileError, InstallationError, KernelcastError
 from kernelcast.forecast import Forecast
 from kernelcast.forecaster.admission import admit
-from kernelcast.forecaster.prediction import BuildAndLaunch, forecaster
 from kernelcast.forecaster.stages import forecast_setting, prepare, with_required_cluster
+from kernelcast.forecaster.workloads import Forecaster
 from kernelcast.gpus import Gpu
 from kernelcast.launch import Launch
 from kernelcast.timing.setting import Setting
@@ -23,8 +23,8 @@ from kernelcast.toolchain.batch import Unlisted, build_unlisted, with_listings
 from kernelcast.toolchain.cache import Entry, digest, stamp
 from kernelcast.tuning.problem import Config
 from kernelcast.tuning.records import Outcome, RankedConfig, RejectedConfig, Stage
-from kernelcast.workload.notation import GivenArgument, Shape
 from kernelcast.workload.numba_arrays import with_numba_arrays
+from kernelcast.workload.record import Workload
 
 _MOST_REASON_CHARACTERS = 2000
 
@@ -46,12 +46,11 @@ class WholeCandidate:
 
     config: Config
     gpu: Gpu
-    shape: tuple[Shape | None, Shape | None, Iterable[GivenArgument]]
-    keywords: BuildAndLaunch
+    workload: Workload
 
 
 @dataclass(frozen=True)
-class Forecaster:
+class BatchForecaster:
     source: Path
     model: str
     inputs: tuple[Path, ...]
@@ -62,7 +61,7 @@ class Forecaster:
     def files(self) -> Iterable[Path]:
         return self.inputs
 
-    def relocated(self, root: Path) -> "Forecaster":
+    def relocated(self, root: Path) -> "BatchForecaster":
         return replace(self, root=root)
 
     def __call__(self, candidates: Sequence[Candidate | WholeCandidate]) -> list[Outcome]:
@@ -89,14 +88,7 @@ class Forecaster:
 
         def compiled(number: int) -> Outcome | None:
             if isinstance(each := candidates[number], WholeCandidate):
-                at = forecaster(
-                    self._here(self.source),
-                    each.gpu,
-                    *each.shape,
-                    **each.keywords,
-                    model=self.model,
-                )
-                forecast = at(each.gpu)
+                forecast = Forecaster(self._moved(each.workload)).forecast(each.gpu, self.model)
                 return _ranked(each.config, forecast, key_of(each.config))
             built[number] = self._build(each)
             return stored_outcome(self._entry(each, built[number]), each.config)
@@ -131,6 +123,12 @@ class Forecaster:
         found = build_unlisted(self._here(self.source), each.gpu.arch, each.kernel, options)
         admit(found.binary, with_required_cluster(found.binary, each.launch), each.gpu)
         return found
+
+    def _moved(self, workload: Workload) -> Workload:
+        if workload.stored:  # its kernels' files are not sent, so they stay where it names them
+            return workload
+        only = workload.kernels[0]
+        return workload.with_entries({0: replace(only, file=self._here(only.file))})
 
     def _here(self, path: Path) -> Path:
         return self.root / path.absolute().relative_to("/") if self.root else path

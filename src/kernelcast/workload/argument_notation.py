@@ -3,7 +3,7 @@
 import difflib
 import os
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelcast.errors import KernelcastError, LaunchError
+from kernelcast.errors import KernelcastError
 from kernelcast.launch import (
     ELEMENT_BYTES,
     Argument,
@@ -62,14 +62,7 @@ class Scope:
 
 
 def arguments(given: Iterable[GivenArgument], names: Names) -> tuple[Argument, ...]:
-    """Kernel arguments, with those in the command line's notation read.
-
-    A mapping gives them by their parameters' names.
-    """
-    if isinstance(given, str | bytes | np.ndarray) or not isinstance(given, Iterable):
-        raise LaunchError("args must be a list with one item for each parameter of the kernel")
-    if isinstance(given, Mapping):
-        given = [Keyword(name, value) for name, value in given.items()]
+    """Kernel arguments, with those in the command line's notation read."""
     parsed, scope = [], Scope(names)
     for position, each in enumerate(given, 1):
         with about(f"argument {position}"):

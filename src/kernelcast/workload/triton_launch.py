@@ -10,32 +10,15 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from kernelcast.errors import CompileError, KernelcastError, LaunchError
-from kernelcast.launch import CacheState, Dim3, Keyword, Launch
-from kernelcast.toolchain import KernelBinary, triton
+from kernelcast.launch import CacheState, Dim3, Keyword
+from kernelcast.toolchain import triton
 from kernelcast.toolchain.triton.host import users_code
 from kernelcast.workload import argument_notation, notation
 from kernelcast.workload.notation import Names, Settings, Shape
+from kernelcast.workload.variants import Rejected, Variant
 
 Grid: TypeAlias = Shape | Callable[[dict[str, Any]], Shape]
 _LITERALS = {"True": True, "true": True, "False": False, "false": False, "None": None}
-
-
-@dataclass(frozen=True)
-class Variant:
-    """One way to run the kernel: its only one, or that of one autotune config."""
-
-    config: Mapping[str, Any]
-    """Empty without an autotuner."""
-    binary: KernelBinary
-    launch: Launch
-
-
-@dataclass(frozen=True)
-class Rejected:
-    """An autotune config that does not compile, or that the card would refuse."""
-
-    config: Mapping[str, Any]
-    error: KernelcastError
 
 
 @dataclass(frozen=True)
@@ -103,19 +86,10 @@ class TritonRequest:
             found.append(Candidate(call.config, compile_it))
         return found
 
-    def only_variant(self, arch: str, sms: int) -> Variant:
-        """For running the kernel, where one config has to be named."""
-        first, *others = variants = self.variants(arch, sms)
-        if others:
-            listed = "".join(f"\n  {config_text(each.config)}" for each in variants)
-            raise LaunchError(f"the kernel is autotuned; name one config with -D:{listed}")
-        if isinstance(first, Rejected):
-            raise first.error
-        return first
-
     @property
     def _place(self) -> tuple[Path | None, str | None]:
-        return _split(self.kernel) if isinstance(self.kernel, str | Path) else (None, None)
+        named = isinstance(self.kernel, str | Path)
+        return triton.split_kernel_path(self.kernel) if named else (None, None)
 
     def _arguments(self, sms: int) -> tuple[Names, tuple[Any, ...], dict[str, Any]]:
         names = notation.known_names(self.defines, self.variables, sms)
@@ -176,48 +150,6 @@ class TritonRequest:
                 grid = grid(bound)
         own: Any = {key: value for key, value in bound.items() if isinstance(value, numbers.Real)}
         return notation.shape("--grid", grid, {**own, **names})
-
-
-def is_triton_input(file: str | Path) -> bool:
-    path, _ = _split(file)
-    return path.suffix == ".py" or triton.is_cache_folder(path)
-
-
-def refuse_cuda_options(
-    block: Shape | None, shared_bytes: int | str, cluster: Shape, flags: Iterable[str]
-) -> None:
-    for option, given, instead in (
-        ("--block", block is not None, "-D num_warps=N sets the block"),
-        ("--shared", shared_bytes not in (0, "0"), "its compiler settles the shared memory"),
-        ("--cluster-dims", cluster not in (1, "1"), "-D num_ctas=N sets the cluster"),
-        ("--flag", flags, "-D gives its compiler options, as in -D maxnreg=128"),
-    ):
-        if given:
-            raise LaunchError(f"leave out {option} for a Triton kernel: {instead}")
-
-
-def required_block(block: Shape | None) -> Shape:
-    if block is None:
-        raise LaunchError("--block is missing; only a Triton kernel needs none")
-    return block
-
-
-def listed(args: Iterable[Any]) -> tuple[Any, ...]:
-    if isinstance(args, str | bytes) or hasattr(args, "shape") or not isinstance(args, Iterable):
-        raise LaunchError("args must be a list with one item for each parameter of the kernel")
-    if isinstance(args, Mapping):
-        return tuple(Keyword(name, value) for name, value in args.items())
-    return tuple(args)
-
-
-def config_text(config: Mapping[str, Any]) -> str:
-    shown = (item for item in config.items() if item != ("num_ctas", 1))
-    return ", ".join(f"{name}={value}" for name, value in shown)
-
-
-def _split(file: str | Path) -> tuple[Path, str | None]:
-    path, colons, name = str(file).rpartition("::")
-    return (Path(path), name) if colons and not Path(file).exists() else (Path(file), None)
 
 
 def _parameter_names(compiled: Any) -> list[str]:

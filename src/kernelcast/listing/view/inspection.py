@@ -48,9 +48,12 @@ def inspection_text(inspection: Inspection, given: Options = ()) -> list[str]:
             "",
             f"A launch to start from{which}",
             *continued(_command(inspection, kernels[0], given)),
-            "",
-            "The sizes and shapes are placeholders: take the real ones from the host code.",
         ]
+        if kernels[0].launch.grid:
+            lines += [
+                "",
+                "The sizes and shapes are placeholders: take the real ones from the host code.",
+            ]
         if "{...}" in kernels[0].launch.args:
             lines.append("Write a struct's fields in place of {...}, as in '{f32[N], i32(N)}'.")
     return lines
@@ -62,13 +65,15 @@ def _row(kernel: InspectedKernel, whole: bool) -> tuple[str, ...]:
         signature = f"{signature[:_MOST_SIGNATURE_CHARACTERS]}..."
     amounts = (kernel.shared_bytes, kernel.stack_bytes, kernel.spill_bytes)
     cells = ("n/a" if amount is None else size(amount) if amount else "0" for amount in amounts)
-    return str(kernel.registers), *cells, signature
+    return str(kernel.registers or "n/a"), *cells, signature
 
 
 def _notes(inspection: Inspection) -> Iterator[str]:
-    if left_out := inspection.matched - len(inspection.kernels):
+    if (left_out := inspection.matched - len({e.launch.kernel for e in inspection.kernels})) > 0:
         yield f"{left_out:,} more are not shown. Narrow the list with --kernel, or raise --limit."
-    if any(kernel.spill_bytes is None for kernel in inspection.kernels):
+    if any(kernel.registers is None for kernel in inspection.kernels):
+        yield "Triton's code depends on the arguments. Add --arg and -D to see its resources."
+    elif any(kernel.spill_bytes is None for kernel in inspection.kernels):
         yield "Spills are n/a where the compiler does not mark them apart from arrays on the stack."
     if templates := inspection.templates:
         yield (
@@ -84,10 +89,7 @@ def _command(inspection: Inspection, kernel: InspectedKernel, given: Options) ->
         *(() if "--gpu" in dict(given) else [("--gpu", inspection.gpu.id)]),
         *given,
         ("--kernel", launch.kernel),
-        *(("--set", f"{name}={value}") for name, value in launch.variables.items()),
-        ("--grid", launch.grid),
-        ("--block", launch.block),
-        *(("--arg", argument) for argument in launch.args),
+        *launch.options,
     ]
     return ["kernelcast predict", shlex.quote(str(inspection.file)), *map(shlex.join, options)]
 

@@ -8,7 +8,7 @@ from kernelcast.toolchain.triton.compiler import compile_call, from_object, is_c
 from kernelcast.toolchain.triton.decorators import Call, calls, jit_function, option_names
 from kernelcast.toolchain.triton.host import Host, hosted, import_triton
 from kernelcast.toolchain.triton.launcher import lowered_launch
-from kernelcast.toolchain.triton.script import load_script_kernel
+from kernelcast.toolchain.triton.script import load_script_kernel, script_kernels, split_kernel_path
 from kernelcast.toolchain.triton.tensors import Tensor, stand_in
 
 __all__ = [
@@ -28,5 +28,7 @@ __all__ = [
     "lowered_launch",
     "option_names",
     "read_cache_folder",
+    "script_kernels",
+    "split_kernel_path",
     "stand_in",
 ]

@@ -18,18 +18,28 @@ from kernelcast.toolchain.triton.statements import names_read, needed_statements
 from kernelcast.toolchain.triton.tensors import ElementType
 
 
+def split_kernel_path(file: str | Path) -> tuple[Path, str | None]:
+    """`file.py::kernel` as its path and its name."""
+    path, colons, name = str(file).rpartition("::")
+    return (Path(path), name) if colons and not Path(file).exists() else (Path(file), None)
+
+
+def script_kernels(path: Path) -> dict[str, ast.FunctionDef]:
+    """The `@triton.jit` functions that no other calls, in order of name. Nothing is run."""
+    kernels = {
+        node.name: node
+        for node in ast.walk(_parsed(path))
+        if isinstance(node, ast.FunctionDef)
+        and any("jit" in ast.unparse(each) for each in node.decorator_list)
+    }
+    called = {used for node in kernels.values() for used in names_read([node]) - {node.name}}
+    return {name: kernels[name] for name in sorted(kernels.keys() - called)}
+
+
 def load_script_kernel(path: Path, name: str | None, host: Host) -> Any:
     """`name` may be left out if the file has one kernel. Triton must be `hosted`."""
     path = path.absolute()
-    tree = _parsed(path)
-    kernels = [
-        node
-        for node in ast.walk(tree)
-        if isinstance(node, ast.FunctionDef)
-        and any("jit" in ast.unparse(each) for each in node.decorator_list)
-    ]
-    called = {used for node in kernels for used in names_read([node]) - {node.name}}
-    entries = sorted({node.name for node in kernels} - called)
+    tree, entries = _parsed(path), list(script_kernels(path))
     if not name and len(entries) == 1:
         name = entries[0]
     sys.path.insert(0, str(path.parent))

@@ -1,0 +1,82 @@
+"""The traces of a workload's launches. They depend on a card's limits, but not on its speed."""
+
+import functools
+import hashlib
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+
+from kernelcast.errors import LaunchError
+from kernelcast.forecaster.stages import prepare
+from kernelcast.gpus import Gpu
+from kernelcast.timing.memory.l2 import l2_traffic
+from kernelcast.timing.memory.placement import place
+from kernelcast.timing.memory.succession import Shares
+from kernelcast.timing.setting import Setting
+from kernelcast.trace.arguments import bind
+from kernelcast.workload.launches import Launches
+from kernelcast.workload.variants import Rejected, Variant
+
+
+class SharedTrace:
+    """Of all launches that differ only in the names of their buffers."""
+
+    def __init__(self, variant: Variant, gpu: Gpu) -> None:
+        self._setting = prepare(variant.binary, variant.launch, gpu)
+
+    @functools.cached_property
+    def extents(self) -> tuple[tuple[int, int, int], ...]:
+        """The parts of its buffers that it touches."""
+        return tuple(l2_traffic(self._setting, place(self._setting.trace)).extents)
+
+    def setting(self, gpu: Gpu, shares: Shares | None = None) -> Setting:
+        """With these shares of its extents in L2; with None, as if it ran alone."""
+        resident = None if shares is None else dict(zip(self.extents, shares, strict=True))
+        return replace(self._setting, gpu=gpu, resident=resident)
+
+
+@dataclass(frozen=True)
+class TracedVariant:
+    variant: Variant
+    trace: SharedTrace
+
+
+def trace_entries(launches: Launches, gpu: Gpu) -> dict[int, list[TracedVariant | Rejected]]:
+    """Each variant of each entry that runs. An entry's only variant is never merely rejected."""
+    traces: dict[Hashable, SharedTrace] = {}
+    digests: dict[str, bytes] = {}
+    several = len(launches.running) > 1
+
+    def traced(variant: Variant | Rejected) -> TracedVariant | Rejected:
+        if isinstance(variant, Rejected):
+            return variant
+        try:
+            key = _identity(variant, digests) if several else len(traces)
+            if key not in traces:
+                traces[key] = SharedTrace(variant, gpu)
+        except LaunchError as error:
+            return Rejected(variant.config, error)
+        return TracedVariant(variant, traces[key])
+
+    entries = {}
+    for index in launches.running:
+        variants = launches.variants(index, gpu.arch)
+        with launches.at(index):
+            first, *others = entries[index] = list(map(traced, variants))
+            if isinstance(first, Rejected) and not others:
+                raise first.error
+    return entries
+
+
+def _identity(variant: Variant, digests: dict[str, bytes]) -> Hashable:
+    """All that a trace depends on. `digests` keeps those of the named buffers' contents."""
+    arguments, allocations = bind(variant.binary, variant.launch), []
+    for each in arguments.allocations:
+        digest = digests.get(each.buffer or "", b"")
+        if each.contents is not None and not digest:
+            digest = hashlib.sha256(each.contents.data).digest()
+            if each.buffer:
+                digests[each.buffer] = digest
+        allocations.append((each.size_bytes, each.dtype, digest, repr(each.texture)))
+    binary, launch = variant.binary, replace(variant.launch, arguments=(), symbols=())
+    filled = arguments.parameters, arguments.constants, arguments.unused_symbols
+    return binary.cubin, binary.symbol, launch, filled, tuple(allocations)

@@ -1,0 +1,118 @@
+"""From a `Workload` and a card to a forecast, tracing only once for each kind of card."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from kernelcast.forecast import Forecast
+from kernelcast.forecaster.configs import Ranked, Ranking, ranking_of
+from kernelcast.forecaster.sequence import forecast_sequence
+from kernelcast.forecaster.stages import check_model, forecast_setting
+from kernelcast.forecaster.traces import TracedVariant, trace_entries
+from kernelcast.gpus import Gpu
+from kernelcast.sass.costs import timing_of
+from kernelcast.timing.setting import Setting
+from kernelcast.workload.launches import Launches
+from kernelcast.workload.record import Workload
+from kernelcast.workload.variants import Rejected
+
+_Variants = list[TracedVariant | Rejected]
+
+
+@dataclass(frozen=True)
+class Part:
+    """An entry of a workload, in its fastest config and its costliest state of L2."""
+
+    index: int
+    name: str | None
+    """None unless the workload is a launch file."""
+    config: Mapping[str, Any]
+    setting: Setting
+    share: float = 1.0
+    """Of the workload's time."""
+    runs: float = 1.0
+    """How many runs in that state would take as long as all of its runs do."""
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    parts: tuple[Part, ...]
+    """Costliest first."""
+    total: Forecast | None
+    """None where the only part is the whole workload, and nothing had to be forecast."""
+
+
+class Forecaster:
+    """Forecasts one workload. Other clocks, power limits and timing constants cost no new trace."""
+
+    def __init__(self, workload: Workload) -> None:
+        self.workload = workload
+        self._traced: dict[str, tuple[Launches, dict[int, _Variants]]] = {}
+
+    def forecast(self, gpu: Gpu, model: str = "sim") -> Forecast:
+        """A launch file gives a `SequenceForecast`."""
+        check_model(model)
+        launches, entries = self._on(gpu)
+        if self.workload.stored:
+            return forecast_sequence(launches, self._chosen(gpu, model), gpu, model)[0]
+        return _ranking(entries[0], gpu, model).best
+
+    def breakdown(self, gpu: Gpu) -> Breakdown:
+        launches, entries = self._on(gpu)
+        if not self.workload.stored:
+            each, ranking = _fastest(entries[0], gpu, "sim")
+            part = Part(0, None, each.variant.config, each.trace.setting(gpu))
+            return Breakdown((part,), ranking.best if ranking else None)
+        chosen = self._chosen(gpu, "sim")
+        total, states = forecast_sequence(launches, chosen, gpu, "sim")
+        parts: dict[int, Part] = {}
+        ordered = sorted(zip(total.launches, states, strict=True), key=lambda p: -p[0].total_s)
+        for launch, (index, setting) in ordered:
+            if index not in parts:
+                spent_s = sum(each.total_s for each in total.launches if each.name == launch.name)
+                weights = spent_s / total.time_s, spent_s / launch.total_s * launch.count
+                config = chosen[index].variant.config
+                parts[index] = Part(index, launch.name, config, setting, *weights)
+        return Breakdown(tuple(parts.values()), total)
+
+    def _on(self, gpu: Gpu) -> tuple[Launches, dict[int, _Variants]]:
+        timing_of(gpu)
+        if (key := repr((gpu.arch, gpu.sms, gpu.limits, gpu.memory_bytes))) not in self._traced:
+            launches = Launches(self.workload, gpu.sms)
+            self._traced[key] = launches, trace_entries(launches, gpu)
+        return self._traced[key]
+
+    def _chosen(self, gpu: Gpu, model: str) -> dict[int, TracedVariant]:
+        launches, entries = self._on(gpu)
+        chosen = {}
+        for index, variants in entries.items():
+            with launches.at(index):
+                chosen[index] = _fastest(variants, gpu, model)[0]
+        return chosen
+
+
+def costliest_note(breakdown: Breakdown) -> tuple[str, ...]:
+    """For a feature that shows one launch of several."""
+    first, *others = breakdown.parts
+    note = (
+        f"this is {first.name}, the costliest of {len(breakdown.parts)} launches, with "
+        f"{first.share:.0%} of the time; choose another with --kernel"
+    )
+    return (note,) * bool(others)
+
+
+def _ranking(variants: _Variants, gpu: Gpu, model: str) -> Ranking:
+    def ranked(each: TracedVariant) -> Ranked:
+        forecast = forecast_setting(each.trace.setting(gpu), model)
+        return Ranked(each.variant.config, forecast, each.variant)
+
+    return ranking_of([each if isinstance(each, Rejected) else ranked(each) for each in variants])
+
+
+def _fastest(variants: _Variants, gpu: Gpu, model: str) -> tuple[TracedVariant, Ranking | None]:
+    """With the ranking, if there were autotune configs to choose from."""
+    able = [each for each in variants if isinstance(each, TracedVariant)]
+    if len(variants) == 1 and not able[0].variant.config:
+        return able[0], None
+    ranking = _ranking(variants, gpu, model)
+    return next(each for each in able if each.variant is ranking.ranked[0].variant), ranking

@@ -1,0 +1,111 @@
+"""The `Workload` record: what runs, whatever the input that it was read from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from kernelcast.errors import LaunchError
+from kernelcast.launch import CacheState
+from kernelcast.launch_files import LibraryEntry, Mode
+from kernelcast.toolchain import DEFAULT_CUDA, BuildOptions
+from kernelcast.workload import notation
+from kernelcast.workload.notation import Settings, Shape
+
+Language: TypeAlias = Literal["cuda", "triton", "opencl"]
+
+
+@dataclass(frozen=True)
+class WrittenLaunch:
+    """A launch as the user wrote it. Its expressions stay as text until a card is chosen."""
+
+    name: str
+    file: Path
+    language: Language
+    grid: Shape | None
+    block: Shape | None = None
+    args: tuple[Any, ...] = field(default=(), repr=False)
+    kernel: str | None = None
+    cluster: Shape = 1
+    shared: int | str = 0
+    symbols: Settings = field(default_factory=dict)
+    defines: Settings = field(default_factory=dict)
+    include_dirs: tuple[Path, ...] = ()
+    flags: tuple[str, ...] = ()
+    cuda: int | None = None
+    repeat: int | str = 1
+
+    @property
+    def options(self) -> BuildOptions:
+        defines = {name: notation.c_text(value) for name, value in self.defines.items()}
+        return BuildOptions(defines, self.include_dirs, self.flags, self.cuda or DEFAULT_CUDA)
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Launches and library calls in order, on no card in particular. `read_workload` makes one."""
+
+    path: Path
+    entries: tuple[WrittenLaunch | LibraryEntry, ...]
+    stored: bool = False
+    """Whether `path` is a launch file. Otherwise it holds the kernel of the only entry."""
+    order: str | None = None
+    buffers: Mapping[str, str] = field(default_factory=dict)
+    defaults: Settings = field(default_factory=dict)
+    """The launch file's own variables."""
+    variables: Settings = field(default_factory=dict)
+    """The caller's, which replace them."""
+    mode: Mode = "stream"
+    cache: CacheState = "warm"
+    repeat: int | str = 1
+    notes: tuple[str, ...] = ()
+
+    @property
+    def kernels(self) -> dict[int, WrittenLaunch]:
+        """By their place in `entries`."""
+        return {n: each for n, each in enumerate(self.entries) if isinstance(each, WrittenLaunch)}
+
+    @property
+    def macros(self) -> set[str]:
+        return {name for each in self.kernels.values() for name in each.defines}
+
+    @property
+    def common_defines(self) -> Settings:
+        first, *others = [each.options.defines for each in self.kernels.values()] or [{}]
+        return {k: v for k, v in first.items() if all(each.get(k) == v for each in others)}
+
+    @property
+    def is_one_cuda_launch(self) -> bool:
+        """Whether its grid and block are known before anything is compiled."""
+        return not self.stored and self.kernels[0].language != "triton"
+
+    def require_grids(self) -> None:
+        if any(each.grid is None for each in self.kernels.values()):
+            raise LaunchError("--grid is missing; only a launch file (*.toml) needs none")
+
+    def with_entries(self, changed: Mapping[int, WrittenLaunch]) -> "Workload":
+        return replace(self, entries=tuple(changed.get(n, e) for n, e in enumerate(self.entries)))
+
+    def with_value(self, name: str, value: float) -> "Workload":
+        """With a macro or, if no launch defines that name, a variable at this value."""
+        if name in self.macros:
+            return self.with_entries(
+                {
+                    index: replace(each, defines={**each.defines, name: value})
+                    for index, each in self.kernels.items()
+                    if name in each.defines
+                }
+            )
+        others = {key: each for key, each in self.variables.items() if key != name}
+        return replace(self, variables={name: value} | others)  # first, so that all can use it
+
+    def for_driver(self, cuda: int | None) -> "Workload":
+        """With no compiler newer than a driver's CUDA, since it would refuse the code."""
+        newer = {n: e for n, e in self.kernels.items() if cuda and e.options.cuda > cuda}
+        return self.with_entries({n: replace(each, cuda=cuda) for n, each in newer.items()})
+
+    def only(self, index: int) -> "Workload":
+        """One entry, run once."""
+        entry = self.kernels[index]
+        once = self.with_entries({index: replace(entry, repeat=1)})
+        return replace(once, order=entry.name, repeat=1) if self.stored else self
