@@ -1,6 +1,7 @@
 """Sectors and wavefronts, and what the trace assumes about data that it was not given."""
 
 import dataclasses
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from kernelcast.errors import LaunchError, TraceError
 from kernelcast.launch import Buffer
 from kernelcast.sass import parse_kernel
 from kernelcast.trace import execute, trace
+from kernelcast.trace.meanings import MEANINGS
 
 DATA = Path(__file__).with_name("data.cu")
 N = 2048
@@ -174,6 +176,37 @@ def test_an_unknown_opcode_is_listed_but_never_executed_on_a_guess():
     assert note.startswith("stencil.cu:7: unknown opcode FNEW")
     with pytest.raises(TraceError, match="cannot compute the result of `FNEW"):
         execute(edited, launch)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "FFMA R0, R2, R3",
+        "FMUL R0, R2, R3, R4",
+        "FMUL2 R4, R2, R2, R2",
+        "MUFU R0, R2",
+        "SHFL PT, R0, R2, R3, R4",
+        "IMNMX R0, R2, R3",
+        "LEA R0, R2, R3, P0",
+        "PRMT.NEW R0, R2, R3, R4",
+    ],
+)
+def test_an_unknown_form_of_an_opcode_is_never_executed_on_a_guess(form):
+    binary = example("stencil.cu", "stencil").binary
+    listing = re.sub(r"FMUL [^;]*", f"{form} ", binary.listing)
+    edited = parse_kernel(dataclasses.replace(binary, listing=listing))
+    with pytest.raises(TraceError, match=f"cannot compute the result of `{form}"):
+        execute(edited, launch_of(1, (32, 8), MATRIX, MATRIX, N))
+
+
+@pytest.mark.parametrize("bug", [TypeError, IndexError])
+def test_a_bug_in_a_meaning_is_not_taken_for_an_unknown_form(monkeypatch, bug):
+    def broken(*_):
+        raise bug
+
+    monkeypatch.setitem(MEANINGS, "FMUL", MEANINGS["FMUL"]._replace(function=broken))
+    with pytest.raises(bug):
+        execute(example("stencil.cu", "stencil"), launch_of(1, (32, 8), MATRIX, MATRIX, N))
 
 
 @pytest.mark.parametrize(

@@ -30,8 +30,9 @@ from kernelcast.trace.values import (
 )
 
 _PRODUCTS = opcodes.WARP_MMA | opcodes.GROUP_MMA
-_UNSUPPORTED = (TypeError, ValueError, KeyError, IndexError, StopIteration)
-"""What a meaning raises for a form of its opcode that it does not know."""
+_UNSUPPORTED = (ValueError, KeyError, StopIteration)
+"""What a meaning raises for a form of its opcode that it does not know: `UnknownFormError`,
+or the failure to parse or look up a modifier."""
 
 
 def execute(
@@ -52,6 +53,8 @@ def execute(
     meaning = MEANINGS.get(op.opcode)
     if meaning is None:
         return _not_computed(machine, instruction, lanes, notes, exact) if op.writes else None
+    if len(op.sources) not in meaning.sources:
+        return _not_computed(machine, instruction, lanes, notes, exact)
     sources = [machine.read(source, meaning.view, op) for source in op.sources]
     try:
         if meaning.across_lanes:

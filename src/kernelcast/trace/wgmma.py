@@ -10,6 +10,7 @@ from kernelcast.sass.operands import Kind
 from kernelcast.sass.signatures import mma_input_bits, mma_shape
 from kernelcast.trace.machine import Machine
 from kernelcast.trace.meanings import View, matrix
+from kernelcast.trace.meanings.table import UnknownFormError
 from kernelcast.trace.values import KNOWN, Array
 
 _ROW_BYTES = np.array([16, 128, 64, 32])
@@ -18,6 +19,8 @@ _ROW_BYTES = np.array([16, 128, 64, 32])
 
 def multiply(machine: Machine, op: Operation, lanes: Array) -> None:
     (_, n, _), (a_type, b_type, sum_type) = mma_shape(op.modifiers), matrix.element_types(op)
+    if not (op.sources and op.destinations):
+        raise UnknownFormError(op.text)
     rows = np.flatnonzero(lanes.any(1))
     warps, first = len(lanes), op.sources[0]
     descriptors, addend, *rest = op.sources[first.kind is Kind.REGISTER :]

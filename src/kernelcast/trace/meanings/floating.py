@@ -11,11 +11,13 @@ from kernelcast.sass.signatures import conversion_types
 from kernelcast.trace.meanings.formats import decode, encode, half_format, rounded
 from kernelcast.trace.meanings.integer import Results, saturate
 from kernelcast.trace.meanings.table import (
+    UnknownFormError,
     View,
     both_senses,
     combine,
     compare,
     meaning,
+    modifier,
     relation_of,
 )
 from kernelcast.trace.values import TRUE, ZERO, Array, join
@@ -42,6 +44,8 @@ def multiply_add(op: Operation, a: Array, b: Array, c: Array) -> Array:
 @meaning("FADD2 FMUL2 FFMA2", View.WORDS)
 def in_pairs(op: Operation, *sources: list[Array]) -> list[Array]:
     """Blackwell's operations on two floats at once. A source without `.F32x2` serves both."""
+    if len(sources) != (3 if op.opcode == "FFMA2" else 2):
+        raise UnknownFormError(op.text)
     single: Callable[..., Array] = multiply_add
     if op.opcode != "FFMA2":
         single = add if op.opcode == "FADD2" else multiply
@@ -84,7 +88,7 @@ def select(op: Operation, a: Array, b: Array, chosen: Array) -> Array:
     return np.where(chosen, a, b)
 
 
-@meaning("FMNMX FMNMX3", View.FLOAT)
+@meaning("FMNMX FMNMX3", View.FLOAT, fewest=2)
 def min_max(op: Operation, *sources: Array) -> Array:
     *values, least = sources
     low, high = (np.minimum, np.maximum) if "NAN" in op.modifiers else (np.fmin, np.fmax)
@@ -129,7 +133,7 @@ _FUNCTIONS: dict[str, Callable[[Array], Array]] = {
 
 @meaning("MUFU", View.FLOAT)
 def special_function(op: Operation, a: Array) -> Array:
-    name = op.modifiers[0]
+    name = modifier(op, 0)
     if name.endswith("64H"):
         source = op.sources[0]
         double = join(ZERO, a.view(np.uint32)).view(np.float64)
@@ -181,7 +185,7 @@ def float_to_integer(op: Operation, a: Array) -> Array:
 @meaning("F2IP", View.FLOAT)
 def floats_to_bytes(op: Operation, a: Array, b: Array, c: Array) -> Array:
     high, low = (
-        saturate(np.nan_to_num(_whole(op, x)), op.modifiers[0]).astype(np.int64) & 0xFF
+        saturate(np.nan_to_num(_whole(op, x)), modifier(op, 0)).astype(np.int64) & 0xFF
         for x in (a, b)
     )
     return c.view(np.uint32) << 16 | high << 8 | low
@@ -192,12 +196,12 @@ def integer_to_float(op: Operation, a: Array) -> Array:
     result, source = conversion_types(op.opcode, op.modifiers)
     part = op.sources[0].suffix
     if part[:1] in ("B", "H"):
-        a = a >> int(part[1]) * (8 if part[0] == "B" else 16)
+        a = a >> int(part[1:2]) * (8 if part[0] == "B" else 16)
     whole = a.astype(f"{'i' if source[0] == 'S' else 'u'}{int(source[1:]) // 8}")
     return _as_format(op, whole.astype(np.longdouble if "64" in source else np.float64), result)
 
 
-@meaning("F2FP", View.FLOAT)
+@meaning("F2FP", View.FLOAT, fewest=1)
 def pack_floats(op: Operation, *sources: Array) -> Array:
     names = [m for m in op.modifiers if m in ("F16", "BF16", "TF32", "F32", "E4M3", "E5M2")]
     result, source = (*names, "F32")[:2] if names else ("F16", "F32")
@@ -211,6 +215,8 @@ def pack_floats(op: Operation, *sources: Array) -> Array:
         values = [np.maximum(value, 0) for value in values]
     if result == "TF32":
         return encode(values[-1], result)
+    if len(values) < 2:
+        raise UnknownFormError(op.text)
     packed: Array = encode(values[0], result) << bits.get(result, 16) | encode(values[1], result)
     if any(m.endswith("MERGE_C") for m in op.modifiers):
         packed = packed & 0xFFFF | sources[-1].view(np.uint32) << 16
@@ -242,7 +248,7 @@ def half_multiply_add(op: Operation, a: Array, b: Array, c: Array, *_: Array) ->
     return _halves(op, a * b + c)
 
 
-@meaning("HMNMX2 VHMNMX", View.HALVES)
+@meaning("HMNMX2 VHMNMX", View.HALVES, fewest=2)
 def half_min_max(op: Operation, *sources: Array) -> Array:
     return _halves(op, min_max(op, *sources))
 

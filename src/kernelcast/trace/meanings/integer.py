@@ -7,7 +7,15 @@ import numpy as np
 
 from kernelcast.sass.instruction import Operation
 from kernelcast.sass.operands import Kind
-from kernelcast.trace.meanings.table import View, both_senses, compare, meaning, relation_of
+from kernelcast.trace.meanings.table import (
+    UnknownFormError,
+    View,
+    both_senses,
+    compare,
+    meaning,
+    modifier,
+    relation_of,
+)
 from kernelcast.trace.values import FALSE, TRUE, ZERO, Array, constant, join, signed
 
 Results = Array | tuple[Array, ...]
@@ -34,7 +42,7 @@ def select(op: Operation, a: Array, b: Array, chosen: Array) -> Array:
     return np.where(chosen, a, b)
 
 
-@meaning("IADD3 IADD IADD32I")
+@meaning("IADD3 IADD IADD32I", fewest=1)
 def add(op: Operation, *terms: Array) -> Results:
     if len(op.destinations) == 1 or op.destinations[0].width == 2:
         return functools.reduce(np.add, terms)
@@ -88,11 +96,13 @@ def multiply_add(
     return (result, (partial < product) | (total < partial)) if op.destinations[1:] else result
 
 
-@meaning("LEA")
+@meaning("LEA", fewest=3)
 def shift_add(op: Operation, a: Array, b: Array, *rest: Array) -> Results:
     carry = FALSE
     if op.sources[-1].kind is Kind.PREDICATE:
         carry, rest = rest[-1], rest[:-1]
+    if not rest:
+        raise UnknownFormError(op.text)
     shift, negated = rest[-1], op.sources[0].negate
     shifted: Array
     if "HI" in op.modifiers:
@@ -112,6 +122,8 @@ def shift_add(op: Operation, a: Array, b: Array, *rest: Array) -> Results:
 
 @meaning("SHF")
 def funnel_shift(op: Operation, low: Array, shift: Array, high: Array) -> Array:
+    if shift.dtype == bool:
+        raise UnknownFormError(op.text)
     bits = 64 if "U64" in op.modifiers or "S64" in op.modifiers else 32
     shift = shift & bits - 1 if "W" in op.modifiers else np.minimum(shift, bits)
     pair = join(low, high)
@@ -185,6 +197,8 @@ def _extreme(op: Operation, values: tuple[Array, ...], least: Array) -> Array:
 @meaning("IMNMX VIMNMX VIMNMX3")
 def min_max(op: Operation, *sources: Array) -> Results:
     values = tuple(source for source in sources if source.dtype != bool)
+    if not 0 < len(values) < len(sources):
+        raise UnknownFormError(op.text)
     best = _extreme(op, values, sources[len(values)])
     took_first = best.astype(values[0].dtype) == values[0]
     return tuple(took_first if d.kind is Kind.PREDICATE else best for d in op.destinations)
@@ -214,8 +228,8 @@ def byte_differences(op: Operation, a: Array, b: Array, c: Array) -> Array:
 
 @meaning("IDP")
 def dot_product(op: Operation, a: Array, b: Array, c: Array) -> Array:
-    first = _fields(a, op.modifiers[-2])
-    second = _fields(b >> 16 if "HI" in op.modifiers else b, op.modifiers[-1])
+    first = _fields(a, modifier(op, -2))
+    second = _fields(b >> 16 if "HI" in op.modifiers else b, modifier(op, -1))
     return sum((x * y for x, y in zip(first, second, strict=False)), c.astype(np.int64))
 
 
@@ -231,8 +245,10 @@ _PERMUTE_MODES = {
 
 @meaning("PRMT")
 def permute(op: Operation, a: Array, selector: Array, b: Array) -> Array:
+    if selector.dtype == bool:
+        raise UnknownFormError(op.text)
     if op.modifiers:
-        selector = np.array(_PERMUTE_MODES[op.modifiers[0]], np.uint32)[selector & 3]
+        selector = np.array(_PERMUTE_MODES[modifier(op, 0)], np.uint32)[selector & 3]
     pair, result = join(a, b), ZERO
     for position in range(4):
         nibble = selector >> 4 * position
@@ -279,13 +295,13 @@ def reverse_bits(op: Operation, a: Array) -> Array:
 
 @meaning("I2I")
 def narrow(op: Operation, a: Array) -> Array:
-    return saturate(signed(a), op.modifiers[0])
+    return saturate(signed(a), modifier(op, 0))
 
 
 @meaning("I2IP")
 def narrow_pack(op: Operation, a: Array, b: Array, c: Array) -> Array:
-    bits = int(op.modifiers[0][1:])
-    high, low = (saturate(signed(x), op.modifiers[0]) & (1 << bits) - 1 for x in (a, b))
+    bits = int(modifier(op, 0)[1:])
+    high, low = (saturate(signed(x), modifier(op, 0)) & (1 << bits) - 1 for x in (a, b))
     return (c.astype(np.int64) << bits | high) << bits | low
 
 

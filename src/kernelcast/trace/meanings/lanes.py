@@ -8,7 +8,7 @@ import numpy as np
 from kernelcast.sass.instruction import Operation
 from kernelcast.sass.operands import Kind
 from kernelcast.trace.meanings.integer import Results
-from kernelcast.trace.meanings.table import meaning
+from kernelcast.trace.meanings.table import meaning, modifier
 from kernelcast.trace.values import FALSE, TRUE, Array, signed
 
 LANES = np.arange(32, dtype=np.uint32)[None, :]
@@ -48,15 +48,15 @@ def shuffle(op: Operation, active: Array, value: Array, b: Array, c: Array) -> R
         "UP": lane - step,
         "DOWN": lane + step,
         "BFLY": lane ^ step,
-    }[op.modifiers[0]]
-    valid = source >= edge if op.modifiers[0] == "UP" else source <= edge
+    }[modifier(op, 0)]
+    valid = source >= edge if modifier(op, 0) == "UP" else source <= edge
     return valid, from_lane(value, np.where(valid, source, lane), active.shape)
 
 
 @meaning("VOTE VOTEU", across_lanes=True)
 def vote(op: Operation, active: Array, test: Array) -> Results:
     some, every = (active & test).any(1, keepdims=True), (~active | test).all(1, keepdims=True)
-    verdict = np.asarray({"ANY": some, "ALL": every}.get(op.modifiers[0], every | ~some))
+    verdict = np.asarray({"ANY": some, "ALL": every}.get(modifier(op, 0), every | ~some))
     return tuple(
         verdict if d.kind is Kind.PREDICATE else ballot(active & test) for d in op.destinations
     )

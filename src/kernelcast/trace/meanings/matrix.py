@@ -13,7 +13,7 @@ from kernelcast.sass.operands import Operand
 from kernelcast.sass.signatures import mma_input_bits, mma_shape
 from kernelcast.trace.meanings.formats import decode, encode
 from kernelcast.trace.meanings.integer import saturate
-from kernelcast.trace.meanings.table import View, meaning
+from kernelcast.trace.meanings.table import UnknownFormError, View, meaning
 from kernelcast.trace.values import Array
 
 _INPUT = re.compile(r"BF16|TF32|E\dM\d|[SU][48]")
@@ -28,7 +28,7 @@ def element_types(op: Operation) -> tuple[str, str, str]:
     if {"SP", "SF"} & {*op.modifiers} or _BITS[inputs[0]] != mma_input_bits(
         op.opcode, op.modifiers
     ):
-        raise ValueError(op.text)
+        raise UnknownFormError(op.text)
     sums = "F16" if "F16" in op.modifiers else "F32"
     return inputs[0], inputs[-1], {"D": "F64", "I": "S32", "B": "S32"}.get(op.opcode[0], sums)
 
@@ -90,7 +90,7 @@ def multiply_matrices(
 ) -> list[Array]:
     (m, n, _depth), (a_type, b_type, sum_type) = mma_shape(op.modifiers), element_types(op)
     if any(modifier.startswith("STEP") for modifier in op.modifiers):
-        raise ValueError(op.text)
+        raise UnknownFormError(op.text)
     warps = len(active)
     left = with_sign(op.sources[0], gathered(a, a_type, warps, m))
     right = with_sign(op.sources[1], gathered(b, b_type, warps, n))

@@ -2,10 +2,12 @@
 
 A meaning is a function of the operation and its source operands, already read with their `-`, `~`
 and `|..|`. It returns the destinations in order: one array, or a tuple. An operand of more than
-two registers comes, and goes, as a list of them.
+two registers comes, and goes, as a list of them. A form of its opcode that it does not know is
+an `UnknownFormError`.
 """
 
 import enum
+import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
@@ -14,6 +16,10 @@ from kernelcast.sass.operands import NONE
 from kernelcast.trace.values import TRUE, Array
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+class UnknownFormError(ValueError):
+    """An instruction's modifiers or operands are not those that its meaning knows."""
 
 
 class View(enum.Enum):
@@ -34,24 +40,46 @@ class Meaning(NamedTuple):
     view: View
     across_lanes: bool
     """It takes the mask of active lanes before its sources."""
+    sources: range
+    """How many it can take."""
 
 
 MEANINGS: dict[str, Meaning] = {}
+_MOST_SOURCES = 64
 
 
-def meaning(opcodes: str, view: View = View.BITS, across_lanes: bool = False) -> Callable[[F], F]:
-    """Enter a function under each opcode and its uniform twin."""
+def meaning(
+    opcodes: str, view: View = View.BITS, across_lanes: bool = False, fewest: int = 0
+) -> Callable[[F], F]:
+    """Enter a function under each opcode and its uniform twin.
+
+    Its parameters say how many sources it takes. With `*sources`, it needs `fewest` in all.
+    """
 
     def enter(function: F) -> F:
+        code, leading = function.__code__, 1 + across_lanes
+        named = code.co_argcount - leading
+        most = _MOST_SOURCES if code.co_flags & inspect.CO_VARARGS else named
+        sources = range(max(named - len(function.__defaults__ or ()), fewest), most + 1)
+        entry = Meaning(function, view, across_lanes, sources)
         for opcode in opcodes.split():
-            MEANINGS[opcode] = MEANINGS["U" + opcode] = Meaning(function, view, across_lanes)
+            MEANINGS[opcode] = MEANINGS["U" + opcode] = entry
         return function
 
     return enter
 
 
+def modifier(op: Operation, position: int) -> str:
+    """One that the opcode cannot do without."""
+    if not -len(op.modifiers) <= position < len(op.modifiers):
+        raise UnknownFormError(op.text)
+    return op.modifiers[position]
+
+
 def combine(op: Operation, test: Array, other: Array) -> Array:
     """A comparison's result joined with its predicate operand."""
+    if other.dtype.kind == "f":
+        raise UnknownFormError(op.text)
     if "OR" in op.modifiers:
         return test | other
     if "XOR" in op.modifiers:
