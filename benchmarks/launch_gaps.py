@@ -8,11 +8,13 @@ import argparse
 import csv
 import statistics
 from pathlib import Path
+from typing import get_args
 
 import kernelcast
 from kernelcast.launch import Buffer, Launch
+from kernelcast.launch_files import Mode
 from kernelcast.pipeline import forecast_launch
-from kernelcast.timing.succession import GAP_S
+from kernelcast.timing.succession import gap_s
 from kernelcast.toolchain import compile_source
 from kernelcast.views.layout import duration, percent, table
 
@@ -44,12 +46,12 @@ def main() -> None:
     with (parser.parse_args().data / "microbench" / "small_kernels.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
     lines = [("mode", "card", "best gap", "gap in use", "mean error")]
-    for mode, gap_s in GAP_S.items():
+    for mode in get_args(Mode):
         for card in CARDS:
-            pairs = times(rows, card, mode)
+            pairs, used_s = times(rows, card, mode), gap_s(kernelcast.load_gpu(card), mode)
             best_s = statistics.median(measured - own for measured, own in pairs[::2])
-            error = statistics.mean(abs((own + gap_s) / real - 1) for real, own in pairs[1::2])
-            lines.append((mode, card, duration(best_s), duration(gap_s), percent(error)))
+            error = statistics.mean(abs((own + used_s) / real - 1) for real, own in pairs[1::2])
+            lines.append((mode, card, duration(best_s), duration(used_s), percent(error)))
     print(*table(lines, right=(2, 3, 4)), sep="\n")
 
 

@@ -32,6 +32,7 @@ PRIOR = Power(
     l1_j=90e-12,
     l2_j=12e-12,
     dram_j=70e-12,
+    lowest_core_mhz=210,
 )
 """Round figures, in the proportions that the Titan V's microbenchmarks show. The fits move them."""
 

@@ -16,6 +16,7 @@ POWER = Power(
     dram_idle_j=1e-11,
     sm_static_w=0.1,
     sm_cycle_j=1e-10,
+    lowest_core_mhz=210,
     **{f"{name}_j": 1e-12 * each for name, each in PICOJOULES.items()},
 )
 A100 = replace(load_gpu("a100-sxm4-40gb"), power=POWER)

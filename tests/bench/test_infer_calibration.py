@@ -1,14 +1,16 @@
 """From raw results to a card, on results generated from a known one."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from synthetic_results import results_of, unusual_card
 
-from kernelcast import KernelcastError, calibrate, load_gpu
+from kernelcast import KernelcastError, calibrate, gpus, load_gpu
 from kernelcast.bench.inference.curves import read_curve
 from kernelcast.bench.results import Failure, Point
 from kernelcast.gpus import gpu_to_toml
+from kernelcast.gpus.reader import read_gpu_file
 from kernelcast.gpus.schema import values_of
 
 
@@ -33,7 +35,8 @@ def test_every_figure_of_a_known_card_is_recovered(card_id, tmp_path):
     gpu = load_gpu(path)
     wanted, found = values_of(truth), values_of(gpu)
     measured = {figure.key for figure in calibration.figures}
-    assert {key for key in wanted if key.startswith("timing.")} - measured == {
+    common = read_gpu_file(Path(gpus.__file__).with_name("common.toml")).values.keys()
+    assert {key for key in wanted if key.startswith("timing.")} - measured - common == {
         "timing.spill_dram_cost",
         "timing.warp_mma_share",
     }

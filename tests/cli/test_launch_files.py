@@ -5,7 +5,6 @@ from pathlib import Path
 import pytest
 
 from kernelcast.pipeline import sequences
-from kernelcast.timing.succession import GAP_S
 
 SOURCE = """struct Job { int n; const float* from; float* to; };
 __constant__ int limit;
@@ -88,12 +87,8 @@ def test_the_total_holds_each_launch_and_the_gaps(cli, command):
     graph = cli.json(command(*launches, settings='order = "5*(2*a b)"\nmode = "graph"'))
     (each,) = stream["launches"]
     assert each["count"] == 10 and stream["not_forecast"] == [{"name": "cublasSgemm", "count": 5}]
-    assert stream["time_s"] == pytest.approx(
-        each["time_s"] + 0.9 * each["total_s"] + 9 * GAP_S["stream"]
-    )
-    assert stream["time_s"] - graph["time_s"] == pytest.approx(
-        9 * (GAP_S["stream"] - GAP_S["graph"])
-    )
+    assert stream["time_s"] == pytest.approx(each["time_s"] + 0.9 * each["total_s"] + 9 * 1.8e-6)
+    assert stream["time_s"] - graph["time_s"] == pytest.approx(9 * (1.8e-6 - 0.9e-6))
     assert stream["counts"]["warp_instructions"] == 10 * each["counts"]["warp_instructions"]
     assert "10 launches in a stream, without 5 library calls" in text and "not forecast" in text
 

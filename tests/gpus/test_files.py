@@ -47,6 +47,23 @@ def test_shipped_cards_round_trip(tmp_path: Path) -> None:
         assert (again, again.origins) == (gpu, gpu.origins)
 
 
+def test_a_file_with_no_base_takes_the_common_figures(tmp_path: Path) -> None:
+    """The file holds the keys that cards differ in, and none of `common.toml`."""
+    text = Path(__file__).with_name("standalone.toml").read_text()
+    gpu = load(tmp_path, text)
+    assert gpu == load(tmp_path, f'base = "sm_75"\n{text}')
+    assert gpu.timing and gpu.power
+    assert (gpu.timing.l1_ways, gpu.timing.stream_gap_s) == (8, 1.8e-6)
+    assert gpu.power.lowest_core_mhz == 210
+    assert gpu.origins["timing.stream_gap_s"].kind == "fitted"
+
+
+def test_the_common_figures_add_no_table(tmp_path: Path) -> None:
+    text = 'arch = "cpu"\nsms = 2\ncore_mhz = 2596\ndram_bytes_per_s = 7e9\nlaunch_s = 2e-7\n'
+    gpu = load(tmp_path, text + "rates.fp32 = 14")
+    assert (gpu.timing, gpu.power, len(gpu.origins)) == (None, None, 5)
+
+
 def test_a_card_of_another_vendor_round_trips(tmp_path: Path) -> None:
     origin = Origin("fitted", 'C:\\runs\n"é" $$5')
     gpu = Gpu("x", "X™", "gfx90a", 104, 1700.5, 1.4e12, 5e-6, Rates(64), "amd")
@@ -70,6 +87,8 @@ def test_a_card_of_another_vendor_round_trips(tmp_path: Path) -> None:
         ("limits.shared_carveouts_kib = []", "'limits.shared_carveouts_kib' must be a list"),
         ('sms = { value = 3, guessed = "x" }', "'sms' must be a plain value"),
         ('sms = { measured = "x" }', "'sms' must be a plain value"),
+        ("timing.dram_queue_load_share = 1", "'timing.dram_queue_load_share' must be at most 0.99"),
+        ("timing.constant_line_bytes = 48", "'timing.constant_line_bytes' must be a power of two"),
         ("format_version = 2", "upgrade kernelcast"),
         ("sms = ", "not valid TOML.*line 2"),
     ],

@@ -8,6 +8,7 @@ import json
 import os
 import resource
 import struct
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -131,14 +132,17 @@ def test_many_entries_with_huge_repeat_counts(tmp_path):
 
 
 def test_l2_is_followed_through_many_small_launches():
+    def card(l2_bytes):
+        return replace(load_gpu("rtx-3090"), l2_bytes=l2_bytes)
+
     count = 5000
     footprints = [(Span(n, 0, 100), Span("shared", 0, 100)) for n in range(count)]
-    assert resident_shares(footprints, range(count), 1e9, True) == [(1, 1)] * count
-    assert resident_shares(footprints, range(count), 1e4, True) == [(0, 1)] * count
+    assert resident_shares(footprints, range(count), card(10**9), True) == [(1, 1)] * count
+    assert resident_shares(footprints, range(count), card(10**4), True) == [(0, 1)] * count
     # After steps that were looked up, the last to run is still the one that stays.
     footprints = [(Span(n, 0, size),) for n, size in enumerate((1000, 10, 10))]
-    assert resident_shares(footprints, [0, 1] * 5 + [2, 1], 100, False)[-1] == (1,)
-    assert resident_shares(footprints, [1, 0] * 5 + [2, 1], 100, False)[-1] == (0,)
+    assert resident_shares(footprints, [0, 1] * 5 + [2, 1], card(100), False)[-1] == (1,)
+    assert resident_shares(footprints, [1, 0] * 5 + [2, 1], card(100), False)[-1] == (0,)
 
 
 @pytest.mark.parametrize("length", [None, 2**32 - 1])

@@ -14,6 +14,7 @@ ROUND = Power(
     dram_idle_j=20e-12,
     sm_static_w=0.4,
     sm_cycle_j=1e-9,
+    lowest_core_mhz=210,
     **{f"{name}_j": 1e-12 * (n + 1) for n, name in enumerate(EVENTS)},
 )
 CARD = replace(load_gpu("a40"), power=ROUND, sms=10, core_mhz=2000, dram_bytes_per_s=500e9)

@@ -69,7 +69,9 @@ def _with_dram(subject: Subject, trial: Trial, chosen: Array, first: Array, wide
     before = traffic.first_sectors * traffic.miss_share
     after = _pooled(subject, chosen, widening * before, first)
     if subject.trace.launch.cache == "warm" and after.sum() < 0.9 * before.sum():
-        after *= overflow_share(32 * after.sum() / capacity_bytes(subject.setting.gpu))
+        after *= overflow_share(
+            subject.setting.timing, 32 * after.sum() / capacity_bytes(subject.setting.gpu)
+        )
     share = np.divide(after, first, out=np.zeros_like(after), where=first > 0)
     factor = np.divide(share, traffic.miss_share, out=np.ones_like(share), where=before > 0)
     by_access = traffic.access_shares * factor[owner, None]

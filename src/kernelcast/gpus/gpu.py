@@ -8,6 +8,18 @@ from kernelcast.errors import KernelcastError
 
 OriginKind = Literal["documented", "measured", "fitted", "assumed"]
 
+_LINE_BYTES = [16 << doublings for doublings in range(9)]
+_MOST_TIMING = {
+    "instruction_l2_share": 1,
+    "lsu_queue_instructions": 1024,
+    "l1_ways": 4096,
+    "l1_in_order_share": 1,
+    "l2_jitter_share": 1,
+    "l2_split_capacity_share": 1,
+    "l2_gather_capacity_share": 1,
+    "dram_queue_load_share": 0.99,  # the wait has no bound at full load
+}
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -95,8 +107,98 @@ class Timing:
     """What a spilled sector, being scattered, costs DRAM over a streamed one."""
     warp_mma_share: float
     """The share of the tensor peak that `mma.sync` reaches; newer cards need other forms."""
+
+    alu_latency_cycles: float
+    wide_multiply_latency_cycles: float
+    fp16_latency_cycles: float
+    uniform_latency_cycles: float
+    special_register_latency_cycles: float
+    constant_latency_cycles: float
+    texture_extra_latency_cycles: float
+    """Beyond a hit in L1."""
+    tensor_drain_cycles: float
+    """From the end of a matrix instruction's issue to its result."""
+    tma_latency_cycles: float
+    """What a TMA copy takes beyond its time in L2 and DRAM."""
+
+    constant_issue_cycles: float
+    """This and the next three: how long an instruction holds its scheduler's share of the unit."""
+    uniform_issue_cycles: float
+    branch_issue_cycles: float
+    texture_issue_cycles: float
+    sfu_int_pipe_cycles: float
+    """How long a special function holds the integer pipe, which its operands go through."""
+    register_read_cycles: float
+    """An instruction's register reads must fit in this many cycles after its issue."""
+    unit_queue_instructions: int
+    """What a unit of variable latency accepts ahead."""
+
+    instruction_line_bytes: int
+    instruction_l2_share: float
+    """The share of a missed line that L2 supplies, as neighbouring SMs share their fetches."""
+    constant_cache_bytes: int
+    constant_line_bytes: int
+
+    lsu_address_cycles: float
+    """What a scheduler takes to form a warp's addresses."""
+    lsu_operand_read_cycles: float
+    """From entering the load/store pipe until the source registers are free."""
+    lsu_queue_instructions: int
+    """Loads and stores that a scheduler can have waiting for the pipe."""
+    load_write_back_slots: float
+    """Each register that a load returns takes this much of an FP32 instruction's slot."""
+    l1_ways: int
+    l1_fill_wavefronts: float
+    """Bank passes to write an arriving sector into L1."""
+    l1_replay_wavefronts: float
+    """What a pass lost to a bank conflict in L1 costs beyond itself."""
+    l1_in_order_share: float
+    """A hit in L1 waits for this much of the time that its scheduler's earlier misses need."""
+    tag_backlog_cycles: float
+    """The pipe stops when the lines that wait for their tags are this many cycles of work."""
+    memory_backlog_cycles: float
+    """Likewise for the queues of L2 and DRAM."""
+    memory_burst_cycles: float
+    """How far an SM may run ahead of its share of bandwidth, as the others are not in step."""
+
+    l2_port_bytes_per_cycle: float
+    """The width of an SM's link to L2."""
+    l2_write_cost: float
+    """The time of a write over that of a read. Writes take their own path to L2."""
+    l2_jitter_share: float
+    """Latency varies by this share of L2's either way, with the distance to the slice."""
+    l2_split_capacity_share: float
+    """The distinct data in a split L2, which copies a line into the half whose SMs read it."""
+    l2_gather_capacity_share: float
+    """What a table that is gathered from keeps of L2, beside the streams that pass by."""
+    l2_overflow_start_capacities: float
+    """The size at which a cyclic sweep starts to miss."""
+    l2_overflow_width_capacities: float
+    """How much larger it is when all of it misses."""
+
+    dram_mixed_queue_growth: float
+    """What as many writes as reads add to `dram_queue_cycles`, in multiples of it."""
+    dram_queue_load_share: float
+    """Above this load, the queue for bandwidth takes over from the formula for waiting."""
+    dram_load_window_cycles: float
+    """The time over which the load on DRAM is averaged."""
+
+    stream_gap_s: float
+    """From the last instruction of one kernel to the first of the next."""
+    graph_gap_s: float
+
     l2_far_latency_cycles: float | None = None
     """A hit in the far half of a split L2; None where L2 is not split."""
+
+    def __post_init__(self) -> None:
+        for name, most in _MOST_TIMING.items():
+            if (value := getattr(self, name)) > most:
+                raise KernelcastError(f"'timing.{name}' must be at most {most:g}, not {value:g}")
+        for name in ("instruction_line_bytes", "constant_line_bytes"):
+            if (size := getattr(self, name)) not in _LINE_BYTES:
+                raise KernelcastError(
+                    f"'timing.{name}' must be a power of two from 16 to 4096, not {size}"
+                )
 
 
 @dataclass(frozen=True)
@@ -131,6 +233,8 @@ class Power:
     l2_j: float
     """This and the next are per byte."""
     dram_j: float
+    lowest_core_mhz: float
+    """The power limit lowers the clock no further."""
 
     def __post_init__(self) -> None:
         clocks = self.voltage_mhz

@@ -1,6 +1,7 @@
 """Reading one GPU file, and building a `Gpu` from it and its bases."""
 
 import difflib
+import functools
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,9 +33,12 @@ class GpuFile:
         return GpuFile(self.path, base.base, {**inherited, **self.values}, origins)
 
     def to_gpu(self) -> Gpu:
-        """The card, once nothing is left to a base."""
+        """The card, once nothing is left to a base. `common.toml` completes its tables."""
+        common, tables = _common(), {KEYS[name].section for name in self.values}
+        shared = {name: v for name, v in common.values.items() if KEYS[name].section in tables}
+        origins = {name: common.origins[name] for name in shared if name not in self.values}
         label = self.values.get("id", self.path.stem)
-        values = {"id": label, "name": label, **self.values}
+        values = {"id": label, "name": label, **shared, **self.values}
         given: dict[str, dict[str, Any]] = {"": {}, "rates": {}}
         for name, value in values.items():
             given.setdefault(KEYS[name].section, {})[KEYS[name].field] = value
@@ -53,7 +57,12 @@ class GpuFile:
             top.update({section: SECTIONS[section](**fields) for section, fields in given.items()})
         except KernelcastError as error:
             raise KernelcastError(f"{self.path}: {error}") from error
-        return Gpu(**top, origins=self.origins)
+        return Gpu(**top, origins={**origins, **self.origins})
+
+
+@functools.cache
+def _common() -> GpuFile:
+    return read_gpu_file(Path(__file__).with_name("common.toml"))
 
 
 def read_gpu_file(path: Path) -> GpuFile:

@@ -16,7 +16,20 @@ IDENTITY = ("id", "name", "aliases", "validated")
 LABELS = (*IDENTITY, "arch", "vendor")
 """Keys that are not figures, and so have no origin."""
 
-_MAY_BE_ZERO = ("limits.shared_reserved_bytes", "limits.shared_carveouts_kib")
+_MAY_BE_ZERO = (
+    "limits.shared_reserved_bytes",
+    "limits.shared_carveouts_kib",
+    "timing.sfu_int_pipe_cycles",
+    "timing.unit_queue_instructions",
+    "timing.instruction_l2_share",
+    "timing.load_write_back_slots",
+    "timing.l1_fill_wavefronts",
+    "timing.l1_replay_wavefronts",
+    "timing.l1_in_order_share",
+    "timing.memory_burst_cycles",
+    "timing.l2_jitter_share",
+    "timing.dram_mixed_queue_growth",
+)
 _LARGEST = 1e18
 
 Value: TypeAlias = bool | int | float | str | tuple[int, ...] | tuple[str, ...]

@@ -17,10 +17,10 @@ from kernelcast.pipeline.file_launches import FileLaunches, Overrides
 from kernelcast.pipeline.forecasting import forecast_launch, forecast_setting, prepare
 from kernelcast.pipeline.triton_launches import Variant, config_text
 from kernelcast.power import Activity, draw_of
-from kernelcast.timing.l2 import capacity_bytes, l2_traffic
+from kernelcast.timing.l2 import l2_traffic
 from kernelcast.timing.placement import place
 from kernelcast.timing.setting import Setting
-from kernelcast.timing.succession import GAP_S, Footprint, Shares, Span, resident_shares
+from kernelcast.timing.succession import Footprint, Shares, Span, gap_s, resident_shares
 from kernelcast.trace.arguments import Arguments, bind
 
 _Name = TypeVar("_Name", bound=str)
@@ -93,7 +93,7 @@ def traced_launch_file(
     steps = _steps(file, gpu, model)
     order = [index for index in file.order if index in steps]
     footprints = [steps[n].footprint if n in steps else () for n in range(max(steps) + 1)]
-    found = resident_shares(footprints, order, capacity_bytes(gpu), file.cache == "warm")
+    found = resident_shares(footprints, order, gpu, file.cache == "warm")
     turns = list(zip(order, found, strict=True))
     simulated = _simulated_states(Counter(turns), steps)
     counts = Counter((turn[0], simulated[turn]) for turn in turns)
@@ -187,7 +187,7 @@ def _total(
     notes = list(file.notes)
     if calls:
         notes.append(f"library calls are left out of the time and of L2: {', '.join(calls)}")
-    gaps_s = (len(order) - 1) * GAP_S[file.content.mode]
+    gaps_s = (len(order) - 1) * gap_s(gpu, file.content.mode)
     longest = max(launches, key=lambda each: each.total_s).forecast
     values: dict[str, Any] = {each.name: getattr(longest, each.name) for each in fields(Forecast)}
     if len(order) > 1:

@@ -1,13 +1,12 @@
 """Power and energy from activity, and the clock that a power limit allows."""
 
 from kernelcast.power.activity import EVENTS, Activity, activity_of, activity_of_shares
-from kernelcast.power.cap import LOWEST_MHZ, dilation, settled_mhz
+from kernelcast.power.cap import dilation, settled_mhz
 from kernelcast.power.model import COMPONENTS, Draw, draw, draw_at, draw_of
 
 __all__ = [
     "COMPONENTS",
     "EVENTS",
-    "LOWEST_MHZ",
     "Activity",
     "Draw",
     "activity_of",

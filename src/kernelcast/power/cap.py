@@ -4,9 +4,6 @@ from collections.abc import Callable
 
 from kernelcast.gpus import Gpu, adjusted
 
-LOWEST_MHZ = 210.0
-"""The lowest clock that NVIDIA's recent cards offer."""
-
 _OVERLAP = 2
 _PRECISION_MHZ = 0.05
 
@@ -17,9 +14,9 @@ def settled_mhz(gpu: Gpu, power_at: Callable[[Gpu], float]) -> float:
     If none is, it is the lowest clock.
     """
     limit_w = gpu.power_limit_w
-    if limit_w is None or power_at(gpu) <= limit_w:
+    if limit_w is None or gpu.power is None or power_at(gpu) <= limit_w:
         return gpu.core_mhz
-    low, high = min(LOWEST_MHZ, gpu.core_mhz), gpu.core_mhz
+    low, high = min(gpu.power.lowest_core_mhz, gpu.core_mhz), gpu.core_mhz
     while high - low > _PRECISION_MHZ:
         middle = (low + high) / 2
         if power_at(adjusted(gpu, middle)) <= limit_w:

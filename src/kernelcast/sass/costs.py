@@ -13,17 +13,6 @@ from kernelcast.sass.signatures import mma_input_bits, mma_shape
 SCHEDULERS = 4
 _LANES = 32 * SCHEDULERS
 
-_ALU_LATENCY = 4
-_FP16_LATENCY = 6
-_UNIFORM_LATENCY = 12
-_SPECIAL_REGISTER_LATENCY = 24
-_CONSTANT_LATENCY = 28
-_TEXTURE_EXTRA_LATENCY = 50
-_TENSOR_DRAIN = 12
-"""From the end of a matrix instruction's issue to its result."""
-_LSU_ISSUE = 4
-"""A scheduler forms the addresses of eight lanes a cycle (Huerta et al., MICRO 2025)."""
-
 
 class Cost(NamedTuple):
     unit: Unit
@@ -52,15 +41,14 @@ def cost_of(op: Operation, gpu: Gpu) -> Cost:
         unit = Unit.FP64
     match unit:
         case Unit.FP32:
-            return Cost(
-                unit, _LANES / rates.fp32 * (2 if op.opcode[-1] == "2" else 1), _ALU_LATENCY
-            )
+            passes = 2 if op.opcode[-1] == "2" else 1
+            return Cost(unit, _LANES / rates.fp32 * passes, timing.alu_latency_cycles)
         case Unit.IMAD if "WIDE" in op.modifiers or "HI" in op.modifiers:
-            return Cost(unit, 2 * half_rate, _ALU_LATENCY + 1)
+            return Cost(unit, 2 * half_rate, timing.wide_multiply_latency_cycles)
         case Unit.INT | Unit.IMAD:
-            return Cost(unit, half_rate, _ALU_LATENCY)
+            return Cost(unit, half_rate, timing.alu_latency_cycles)
         case Unit.FP16:
-            return Cost(unit, 2 * _LANES / (rates.fp16 or rates.fp32), _FP16_LATENCY)
+            return Cost(unit, 2 * _LANES / (rates.fp16 or rates.fp32), timing.fp16_latency_cycles)
         case Unit.FP64:
             return Cost(unit, _LANES / (rates.fp64 or 2), timing.fp64_latency_cycles)
         case Unit.SFU:
@@ -71,21 +59,23 @@ def cost_of(op: Operation, gpu: Gpu) -> Cost:
                 cycles = max(cycles, _operand_bytes(op) / (rates.shared_bytes or 128))
             elif op.opcode in opcodes.WARP_MMA and op.opcode != "DMMA":
                 cycles /= timing.warp_mma_share
-            return Cost(unit, cycles, cycles + _TENSOR_DRAIN)
+            return Cost(unit, cycles, cycles + timing.tensor_drain_cycles)
         case Unit.LSU if op.space in (Space.SHARED, Space.NONE):
-            return Cost(unit, _LSU_ISSUE, timing.shared_latency_cycles)
+            return Cost(unit, timing.lsu_address_cycles, timing.shared_latency_cycles)
         case Unit.LSU:
-            return Cost(unit, _LSU_ISSUE, timing.l1_latency_cycles)
+            return Cost(unit, timing.lsu_address_cycles, timing.l1_latency_cycles)
         case Unit.TEXTURE:
-            return Cost(unit, _LANES / 4, timing.l1_latency_cycles + _TEXTURE_EXTRA_LATENCY)
+            latency = timing.l1_latency_cycles + timing.texture_extra_latency_cycles
+            return Cost(unit, timing.texture_issue_cycles, latency)
         case Unit.CONSTANT:
-            return Cost(unit, 2, _CONSTANT_LATENCY)
+            return Cost(unit, timing.constant_issue_cycles, timing.constant_latency_cycles)
+        case Unit.UNIFORM if op.opcode in ("S2UR", "REDUX"):
+            return Cost(unit, timing.uniform_issue_cycles, timing.special_register_latency_cycles)
         case Unit.UNIFORM:
-            slow = op.opcode in ("S2UR", "REDUX")
-            return Cost(unit, 2, _SPECIAL_REGISTER_LATENCY if slow else _UNIFORM_LATENCY)
+            return Cost(unit, timing.uniform_issue_cycles, timing.uniform_latency_cycles)
         case Unit.BRANCH:
-            return Cost(unit, 2, timing.branch_cycles)
-    return Cost(unit, 1, _SPECIAL_REGISTER_LATENCY if op.writes else 1)
+            return Cost(unit, timing.branch_issue_cycles, timing.branch_cycles)
+    return Cost(unit, 1, timing.special_register_latency_cycles if op.writes else 1)
 
 
 def _operand_bytes(op: Operation) -> float:

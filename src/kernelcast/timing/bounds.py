@@ -11,13 +11,6 @@ from kernelcast.timing.l2 import Traffic
 from kernelcast.timing.setting import Setting
 from kernelcast.trace.bulk import reads_memory
 
-PORT_BYTES_PER_CYCLE = 64
-"""The width of an SM's link to L2."""
-
-L2_WRITE_COST = 2
-"""Writes take their own path to L2, at about half the rate of reads. MT4G's write bandwidths are
-0.37 to 0.48 of the best read bandwidths on V100, A100, H100 and RTX 2080 Ti."""
-
 _LIMITERS: dict[Limiter, tuple[Unit, ...]] = {
     "fp32": (Unit.FP32,),
     "fp16": (Unit.FP16,),
@@ -28,10 +21,6 @@ _LIMITERS: dict[Limiter, tuple[Unit, ...]] = {
 }
 
 
-_MIXED_QUEUEING = 2.5
-"""How much longer reads queue among as many writes. Fitted on the A40 and GH200 streams."""
-
-
 def _mixing(read_bytes: float, write_bytes: float) -> float:
     """Turning the bus round costs most, 1, when reads and writes are even."""
     return 4 * read_bytes * write_bytes / (read_bytes + write_bytes) ** 2 if write_bytes else 0.0
@@ -39,8 +28,8 @@ def _mixing(read_bytes: float, write_bytes: float) -> float:
 
 def dram_queue_cycles(setting: Setting, read_bytes: float, write_bytes: float) -> float:
     """The latency that queueing adds at half load."""
-    mixing = _mixing(read_bytes, write_bytes)
-    return setting.timing.dram_queue_cycles * (1 + _MIXED_QUEUEING * mixing)
+    timing, mixing = setting.timing, _mixing(read_bytes, write_bytes)
+    return timing.dram_queue_cycles * (1 + timing.dram_mixed_queue_growth * mixing)
 
 
 def dram_bytes_per_cycle(gpu: Gpu, read_bytes: float, write_bytes: float) -> float:
@@ -66,14 +55,13 @@ def movement_without_l1_misses(setting: Setting, traffic: Traffic) -> Movement:
 def throughput_bounds(setting: Setting, movement: Movement) -> dict[Limiter, float]:
     """With the work spread evenly over the SMs that get any."""
     gpu, totals, blocks = setting.gpu, setting.trace.totals, setting.trace.launch.blocks
-    sms = min(gpu.sms, blocks)
+    timing, sms = setting.timing, min(gpu.sms, blocks)
     busy = totals.executions * setting.pipe_cycles / sms
     by_unit = np.bincount(setting.units, busy, len(Unit))
     bounds = {name: float(by_unit[list(units)].sum()) for name, units in _LIMITERS.items()}
-    # A special function also holds the integer pipe, for a quarter of its time.
-    bounds["int"] = max(
-        by_unit[Unit.INT] + by_unit[Unit.SFU] / 4, by_unit[Unit.IMAD], by_unit[Unit.UNIFORM]
-    )
+    # A special function also holds the integer pipe, for some of its 8 cycles on 16 lanes.
+    passing = by_unit[Unit.SFU] * timing.sfu_int_pipe_cycles / 8
+    bounds["int"] = max(by_unit[Unit.INT] + passing, by_unit[Unit.IMAD], by_unit[Unit.UNIFORM])
     if bounds["fp32"] > by_unit[Unit.IMAD]:
         bounds["fp32"] += by_unit[Unit.IMAD] * 64 / gpu.rates.fp32
     bounds["issue"] = totals.executions.sum() / SCHEDULERS / sms
@@ -89,11 +77,11 @@ def throughput_bounds(setting: Setting, movement: Movement) -> dict[Limiter, flo
 
     read, written = movement.l2_read_bytes, movement.l2_write_bytes
     bounds["l2"] = max(
-        max(read, written * L2_WRITE_COST) / (setting.timing.l2_bytes_per_cycle * gpu.sms),
-        (read + written) / (PORT_BYTES_PER_CYCLE * sms),
+        max(read, written * timing.l2_write_cost) / (timing.l2_bytes_per_cycle * gpu.sms),
+        (read + written) / (timing.l2_port_bytes_per_cycle * sms),
     )
     read, written = movement.dram_read_bytes, movement.dram_write_bytes
     bounds["dram"] = (read + written) / dram_bytes_per_cycle(gpu, read, written)
     bounds["atomics"] = movement.atomic_cycles
-    bounds["launch"] = blocks * setting.timing.block_dispatch_cycles
+    bounds["launch"] = blocks * timing.block_dispatch_cycles
     return {name: float(cycles) for name, cycles in bounds.items()}

@@ -1,5 +1,7 @@
 """Turns a kernel's instructions into the simulation's records."""
 
+from typing import cast
+
 import numpy as np
 
 from kernelcast.sass import opcodes
@@ -9,16 +11,12 @@ from kernelcast.sass.operands import NONE, UNIFORM, Kind
 from kernelcast.sass.signatures import access_bytes
 from kernelcast.timing.placement import Placement
 from kernelcast.timing.setting import Setting
-from kernelcast.timing.state import GROUP_BOARD, INSTRUCTION, Action
+from kernelcast.timing.state import GROUP_BOARD, Action, Encoded, Records, dtype_of
 from kernelcast.trace.bulk import is_bulk_load
 from kernelcast.trace.plan import is_recorded
-from kernelcast.trace.values import Array
 
-CONSTANT_LINE_BYTES = 64
-CONSTANT_LINES = 2048
-"""Enough for the parameter bank and the user's bank."""
-_QUEUED_INSTRUCTIONS = 4
-"""Ahead of the units whose latency is variable."""
+CONSTANT_BANK_BYTES = 1 << 16
+"""Lines are numbered through two banks: the parameters', then the user's."""
 
 _ACTIONS = {
     **dict.fromkeys(opcodes.LOADS, Action.LOAD),
@@ -37,9 +35,10 @@ _ACTIONS = {
 }
 
 
-def encode(setting: Setting, placement: Placement) -> Array:
-    kernel = setting.trace.kernel
-    code = np.zeros(len(kernel.code), INSTRUCTION)
+def encode(setting: Setting, placement: Placement) -> Records[Encoded]:
+    kernel, timing = setting.trace.kernel, setting.timing
+    ahead = timing.unit_queue_instructions
+    code = np.zeros(len(kernel.code), dtype_of(Encoded))
     code["unit"], code["cost"], code["latency"] = np.array(setting.costs).T
     code["column"] = placement.column
     controls = np.array([instruction.control for instruction in kernel.code]).T
@@ -48,7 +47,7 @@ def encode(setting: Setting, placement: Placement) -> Array:
     ):
         code[name] = values
     variable = np.isin(code["unit"], (Unit.SFU, Unit.FP64, Unit.TEXTURE, Unit.CONSTANT))
-    code["queue"] = code["cost"] * _QUEUED_INSTRUCTIONS * (variable & (code["cost"] > 4))
+    code["queue"] = code["cost"] * ahead * (variable & (code["cost"] > 4))
 
     rows = []
     cached: tuple[int, ...] = (NONE,) * 3
@@ -58,16 +57,15 @@ def encode(setting: Setting, placement: Placement) -> Array:
             op = instruction.op
             recorded = is_recorded(op)
             reads, reusing, cached = bank_reads(instruction, cached)
-            rows.append(
-                (accesses if recorded else -1, _action(op), _constant_line(op), *reads, *reusing)
-            )
+            line = _constant_line(op, timing.constant_line_bytes)
+            rows.append((accesses if recorded else -1, _action(op), line, *reads, *reusing))
             accesses += recorded
     table = np.array(rows)
     code["access"], code["action"], code["constant_line"] = table[:, :3].T
     code["bank_reads"], code["bank_reads_reusing"] = table[:, 3:5], table[:, 5:7]
     for index in np.flatnonzero((code["action"] != Action.COMPUTE) | (code["unit"] == Unit.TENSOR)):
-        _add_details(code[index], kernel.code[index].op)
-    return code
+        _add_details(code[index], kernel.code[index].op, ahead)
+    return cast("Records[Encoded]", code)
 
 
 def bank_reads(
@@ -107,15 +105,15 @@ def _action(op: Operation) -> Action:
     return _ACTIONS.get(op.opcode, Action.EXCHANGE if op.unit is Unit.LSU else Action.COMPUTE)
 
 
-def _constant_line(op: Operation) -> int:
+def _constant_line(op: Operation, line_bytes: int) -> int:
     for source in op.sources:
         if source.kind is Kind.CONSTANT and source.register == NONE:
-            line = (int(source.value) & 0xFFFF) // CONSTANT_LINE_BYTES
-            return line + CONSTANT_LINES // 2 * (source.bank != 0)
+            offset = int(source.value) % CONSTANT_BANK_BYTES
+            return (offset + CONSTANT_BANK_BYTES * (source.bank != 0)) // line_bytes
     return -1
 
 
-def _add_details(record: np.void, op: Operation) -> None:
+def _add_details(record: np.void, op: Operation, ahead: int) -> None:
     if op.space:
         words = (
             op.destinations[0].width
@@ -134,7 +132,7 @@ def _add_details(record: np.void, op: Operation) -> None:
     elif op.opcode == "WARPGROUP":
         record["scoreboard"], record["pending"] = GROUP_BOARD, min(int(op.sources[-1].value), 63)
     elif op.opcode in opcodes.GROUP_MMA:
-        record["queue"] = record["cost"] * _QUEUED_INSTRUCTIONS
+        record["queue"] = record["cost"] * ahead
         if op.sources[-1].text.startswith("gsb"):
             record["write_barrier"] = GROUP_BOARD
     elif op.opcode in opcodes.BULK_COPIES:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernelcast.gpus import Gpu
+from kernelcast.gpus import Gpu, Timing
 from kernelcast.sass.costs import timing_of
 from kernelcast.sass.dependence import indirect_accesses
 from kernelcast.sass.opcodes import STORES, Space
@@ -17,11 +17,6 @@ from kernelcast.timing.touches import Touches, first_sectors, first_touches
 from kernelcast.trace.arguments import REGION_BITS
 from kernelcast.trace.coalescing import SECTOR_BITS
 from kernelcast.trace.values import Array
-
-_SPLIT_CAPACITY = 0.7
-"""A split L2 keeps a second copy of a line in the half whose SMs read it from the other."""
-_GATHER_CAPACITY = 0.7
-"""The share of L2 that a table which is gathered from keeps, beside the streams that pass by."""
 
 
 @dataclass(frozen=True)
@@ -49,8 +44,9 @@ class Traffic:
 
 def capacity_bytes(gpu: Gpu) -> float:
     """How much distinct data L2 holds."""
-    split = timing_of(gpu).l2_far_latency_cycles is not None
-    return (gpu.l2_bytes or 1 << 22) * (_SPLIT_CAPACITY if split else 1)
+    timing = timing_of(gpu)
+    split = timing.l2_far_latency_cycles is not None
+    return (gpu.l2_bytes or 1 << 22) * (timing.l2_split_capacity_share if split else 1)
 
 
 def l2_traffic(setting: Setting, placement: Placement) -> Traffic:
@@ -75,10 +71,11 @@ def l2_traffic(setting: Setting, placement: Placement) -> Traffic:
 
     # Moving one block's gathers about shows little of their reuse, so take them to be random.
     indirect = np.isin(np.arange(sizes.size), group[list(indirect_accesses(trace.kernel))])
-    at_random = np.maximum(once, asked * (1 - _GATHER_CAPACITY * capacity / sizes))
+    at_random = np.maximum(once, asked * (1 - timing.l2_gather_capacity_share * capacity / sizes))
     expected = np.where(indirect, np.minimum(moved, at_random), moved)
     # What fits is fetched once at most, and not at all if the last launch left it there.
-    least, overflow = once * (trace.launch.cache == "cold"), overflow_share(footprint / capacity)
+    least = once * (trace.launch.cache == "cold")
+    overflow = overflow_share(timing, footprint / capacity)
     reached = extents(trace, touches, 32 * first * share)
     if setting.resident is not None:
         absent = absent_shares(reached, setting.resident, first.size)
@@ -91,7 +88,7 @@ def l2_traffic(setting: Setting, placement: Placement) -> Traffic:
     latency = timing.l2_latency_cycles
     if timing.l2_far_latency_cycles is not None:
         # Data that stays in L2 but outgrows a half no longer has its copy in the near one.
-        far = overflow_share(2 * footprint / whole) * (1 - overflow)
+        far = overflow_share(timing, 2 * footprint / whole) * (1 - overflow)
         latency += far * (timing.l2_far_latency_cycles - latency)
     read, written = expected.reshape(-1, 2).sum(0)
     return Traffic(
@@ -122,9 +119,10 @@ def _shares(setting: Setting, touches: Touches, counts: Array) -> tuple[Array, A
     return shares[:, 0], of(counts, shares[owner])
 
 
-def overflow_share(fill: float) -> float:
-    """The share of a cyclic sweep that misses. Measured curves fall from 0.9 to 1.4 capacities."""
-    return float(min(max((fill - 0.9) / 0.5, 0), 1))
+def overflow_share(timing: Timing, fill: float) -> float:
+    """The share that misses, of a cyclic sweep over `fill` capacities."""
+    beyond = fill - timing.l2_overflow_start_capacities
+    return float(min(max(beyond / timing.l2_overflow_width_capacities, 0), 1))
 
 
 def _local_miss_shares(setting: Setting, capacity: float) -> tuple[float, float]:
@@ -137,4 +135,4 @@ def _local_miss_shares(setting: Setting, capacity: float) -> tuple[float, float]
     written = 32 * trace.totals.sectors[stores & (trace.totals.space == Space.LOCAL)].sum()
     kept, last = 1 / max(fill, 1), min(launch.blocks * block_bytes / max(written, 1), 1)
     # A write is saved only if the word stays until it is read, and again until it is overwritten.
-    return 1 - kept, 1 - kept**2 * (1 - last * overflow_share(fill))
+    return 1 - kept, 1 - kept**2 * (1 - last * overflow_share(setting.timing, fill))

@@ -4,11 +4,9 @@ Each stage is a queue that knows when it will be free, so an access's completion
 soon as it issues. All of this is compiled.
 """
 
-from typing import Any
-
 from kernelcast.native import helper
 from kernelcast.sass.opcodes import Space, Unit
-from kernelcast.timing.state import L1_WAYS, LSU_QUEUE, Action, Moved, Stall, State, Work
+from kernelcast.timing.state import Action, Line, Moved, Sm, Stall, State, Work
 from kernelcast.timing.touches import line_hash
 from kernelcast.trace.coalescing import (
     AMOUNT,
@@ -20,45 +18,16 @@ from kernelcast.trace.coalescing import (
     sector_count,
 )
 
-Record = Any
-"""One element of a structured array."""
-
-_OPERAND_READ = 9.0
-"""From entering the pipe until the source registers are free (Huerta et al., MICRO 2025)."""
-_BURST = 2500.0
-"""An SM may run this many cycles ahead of its share of bandwidth, as the others are not in step."""
-_BACKLOG = 2000.0
-"""The pipe stops when the queues behind it hold this many cycles of work."""
-_TAG_BACKLOG = 128.0
-"""Likewise for the lines that wait for their tags."""
-_LOAD_WINDOW = 4000.0
-"""The cycles over which the load on DRAM is averaged."""
-_FULLEST = 0.82
-"""Above this load, the queue for bandwidth takes over from the formula for waiting."""
-_TMA_LATENCY = 200.0
-"""L1's part of a load, and the 170 cycles that TMA adds on an H800 (Luo et al., 2024)."""
-_FILL = 0.5
-"""Bank passes to write an arriving sector into L1, which takes 64 bytes at a time."""
-_REPLAY = 0.25
-"""What a pass lost to a bank conflict in L1 costs beyond itself."""
-_WRITE_BACK = 0.5
-"""Each register that a load returns takes this much of an FP32 instruction's slot."""
-_IN_ORDER = 0.75
-"""A hit in L1 waits for this much of the time that its scheduler's earlier misses still need.
-This and the last two are fitted on the SGEMM and convolution fit rows."""
-_JITTER = 0.2
-"""Latency varies by this share of the L2 latency either way, with the distance to the slice."""
-
 
 @helper
-def _uniform(sm: Record) -> float:
+def _uniform(sm: Sm) -> float:
     sm.random = sm.random * 1103515245 + 12345 & 0x7FFFFFFF
     return float(sm.random >> 7) / (1 << 24)
 
 
 @helper
 def _through_l2(
-    sm: Record, now: float, sectors: int, writes: bool, from_dram: float, misses: bool
+    sm: Sm, now: float, sectors: int, writes: bool, from_dram: float, misses: bool
 ) -> float:
     """When the last of some sectors arrives, not counting the time in L1.
 
@@ -67,29 +36,29 @@ def _through_l2(
     """
     way = int(writes)
     sm.port_free = max(sm.port_free, now) + sectors * sm.port_sector
-    sm.l2_free[way] = max(sm.l2_free[way], now - _BURST) + sectors * sm.l2_sector[way]
-    jitter = (2 * _uniform(sm) - 1) * _JITTER * sm.l2_latency
+    sm.l2_free[way] = max(sm.l2_free[way], now - sm.burst) + sectors * sm.l2_sector[way]
+    jitter = (2 * _uniform(sm) - 1) * sm.jitter * sm.l2_latency
     done = max(sm.port_free, sm.l2_free[way]) + sm.l2_latency + jitter
     if from_dram:
         busy = from_dram * sm.dram_sector
-        sm.dram_free = max(sm.dram_free, now - _BURST) + busy
-        fading = 1 / (1 + max(now - sm.dram_seen, 0.0) / _LOAD_WINDOW)
-        sm.dram_load, sm.dram_seen = sm.dram_load * fading + busy / _LOAD_WINDOW, now
+        sm.dram_free = max(sm.dram_free, now - sm.burst) + busy
+        fading = 1 / (1 + max(now - sm.dram_seen, 0.0) / sm.load_window)
+        sm.dram_load, sm.dram_seen = sm.dram_load * fading + busy / sm.load_window, now
         if misses:
-            load = min(sm.dram_load, _FULLEST)
+            load = min(sm.dram_load, sm.fullest)
             queueing = sm.dram_queue * load / (1 - load) * 2 * _uniform(sm)
             done = max(done, max(sm.port_free + queueing, sm.dram_free) + sm.dram_latency + jitter)
-    sm.lsu_free = max(sm.lsu_free, sm.l2_free[way] - _BACKLOG, sm.dram_free - _BACKLOG)
+    sm.lsu_free = max(sm.lsu_free, sm.l2_free[way] - sm.backlog, sm.dram_free - sm.backlog)
     return float(done)
 
 
 @helper
-def _l1_line(state: State, sm: Record, tag: int) -> Record:
+def _l1_line(state: State, sm: Sm, tag: int) -> Line:
     """The line with this tag, put in place of the least recently used if it is absent."""
-    first = (line_hash(tag) * (state.l1.size // L1_WAYS) >> 31) * L1_WAYS
+    first = (line_hash(tag) * sm.l1_sets >> 31) * sm.l1_ways
     oldest = first
     sm.l1_clock += 1
-    for way in range(first, first + L1_WAYS):
+    for way in range(first, first + sm.l1_ways):
         if state.l1[way].tag == tag:
             state.l1[way].used = sm.l1_clock
             return state.l1[way]
@@ -152,7 +121,7 @@ def _through_l1(work: Work, state: State, number: int, access: int, now: float) 
                 arrival = _through_l2(sm, now, count, writes, load, misses)
                 if not writes:
                     line.ready = max(line.ready, arrival)
-                    sm.lsu_free += count * _FILL * sm.wavefront
+                    sm.lsu_free += count * sm.l1_fill * sm.wavefront
             done = max(done, line.ready)
         asked, fresh = asked + count, fresh + first
     if fresh and waits and not misses:
@@ -168,7 +137,7 @@ def copy_in_bulk(work: Work, state: State, number: int, now: float) -> float:
     """When a TMA copy is done. It goes round the load/store pipe and L1."""
     warp = state.warps[number]
     access = work.step_access[warp.step] + work.code[warp.pc].access
-    return _through_l1(work, state, number, access, now) + _TMA_LATENCY
+    return _through_l1(work, state, number, access, now) + state.sm[0].tma_latency
 
 
 @helper
@@ -200,25 +169,26 @@ def access_memory(work: Work, state: State, number: int, now: float) -> tuple[fl
     scheduler.unit_free[Unit.LSU.value] = formed + instruction.cost
     start = max(formed, sm.lsu_free)
     sm.lsu_free = max(sm.lsu_free, now) + held
-    scheduler.queue[scheduler.queued] = start
-    scheduler.queued = (scheduler.queued + 1) % LSU_QUEUE
-    scheduler.unit_ready[Unit.LSU.value] = scheduler.queue[scheduler.queued]
+    queues = state.lsu_queues
+    queues[number & 3, scheduler.queued] = start
+    scheduler.queued = scheduler.queued + 1 if scheduler.queued + 1 < queues.shape[1] else 0
+    scheduler.unit_ready[Unit.LSU.value] = queues[number & 3, scheduler.queued]
 
     if instruction.action == Action.LOAD:
         taken = (
             max(scheduler.unit_free[Unit.FP32.value], now)
-            + instruction.words * _WRITE_BACK * sm.fp32_cost
+            + instruction.words * sm.write_back * sm.fp32_cost
         )
         scheduler.unit_free[Unit.FP32.value] = scheduler.unit_ready[Unit.FP32.value] = taken
     done, reason = start + held - sm.lsu_issue, Stall.SHARED_MEMORY.value
     if space != Space.SHARED:
         reason = Stall.LOCAL_MEMORY.value if space == Space.LOCAL else Stall.GLOBAL_MEMORY.value
-        sm.lsu_free += max(wavefronts - instruction.words, 0) * _REPLAY * sm.wavefront
+        sm.lsu_free += max(wavefronts - instruction.words, 0) * sm.replay * sm.wavefront
         # Tags are looked up a line a cycle, beside the data banks that shared memory uses.
         sm.tags_free = max(sm.tags_free, start) + lines
-        sm.lsu_free = max(sm.lsu_free, sm.tags_free - _TAG_BACKLOG)
+        sm.lsu_free = max(sm.lsu_free, sm.tags_free - sm.tag_backlog)
         done = max(done, _through_l1(work, state, number, access, sm.tags_free - 1))
         if instruction.action == Action.LOAD:
             earlier, scheduler.loads_done = scheduler.loads_done, max(scheduler.loads_done, done)
-            done += max(earlier - done, 0.0) * _IN_ORDER
-    return start + _OPERAND_READ, done + instruction.latency, reason
+            done += max(earlier - done, 0.0) * sm.in_order
+    return start + sm.operand_read, done + instruction.latency, reason

@@ -7,35 +7,36 @@ New blocks arrive as old ones leave. Time jumps from one event to the next. All 
 from kernelcast.native import compiled, helper
 from kernelcast.sass.instruction import NO_BARRIER
 from kernelcast.sass.opcodes import Unit
-from kernelcast.timing.memory_pipe import Record, access_memory, copy_in_bulk, fetch_texels
+from kernelcast.timing.memory_pipe import access_memory, copy_in_bulk, fetch_texels
 from kernelcast.timing.state import (
     GROUP_BOARD,
     GROUPS,
     NAMED_BARRIERS,
     NEVER,
     Action,
+    Block,
+    FrontLine,
     Moved,
+    Records,
+    Sm,
     Stall,
     State,
+    Warp,
     Work,
 )
 from kernelcast.trace.coalescing import AMOUNT, LANES, TARGET, WAVEFRONTS
-from kernelcast.trace.values import Array
-
-INSTRUCTIONS_PER_LINE = 8
-CONSTANT_CACHE_LINES = 32
-_READ_WINDOW = 3.0
-"""An instruction's register reads must fit in this many cycles after its issue."""
 
 
 @helper
-def _age(block: Record, sm: Record) -> int:
+def _age(block: Block, sm: Sm) -> int:
     """Lower goes first: the oldest block, and in it the warp that issued longest ago."""
     return int((block.serial << 36) + sm.issued)
 
 
 @helper
-def _front_cache(lines: Array, number: int, clock: int, capacity: int, filled: float) -> int:
+def _front_cache(
+    lines: Records[FrontLine], number: int, clock: int, capacity: int, filled: float
+) -> int:
     """Look a line up in the instruction or constant cache, and return the cache's new clock."""
     if clock - lines[number].stamp >= capacity:
         clock += 1
@@ -44,7 +45,7 @@ def _front_cache(lines: Array, number: int, clock: int, capacity: int, filled: f
 
 
 @helper
-def _next_step(work: Work, warp: Record) -> bool:
+def _next_step(work: Work, warp: Warp) -> bool:
     """Move a warp to the next basic block that it runs, if there is one."""
     step = warp.step + 1
     while step < work.step_block.size and not work.lanes[warp.row, step]:
@@ -63,8 +64,9 @@ def _prepare(
     """Work out when a warp's next instruction can issue, its unit aside."""
     sm, warp, scheduler = state.sm[0], state.warps[number], state.schedulers[number & 3]
     instruction = work.code[warp.pc]
-    if jumped or warp.pc % INSTRUCTIONS_PER_LINE == 0:
-        line, fetched = warp.pc // INSTRUCTIONS_PER_LINE, sm.instruction_clock
+    line = warp.pc >> sm.line_bits
+    if jumped or line << sm.line_bits == warp.pc:
+        fetched = sm.instruction_clock
         sm.instruction_clock = _front_cache(
             state.instruction_cache,
             line,
@@ -72,8 +74,7 @@ def _prepare(
             sm.instruction_lines,
             ready + sm.instruction_miss,
         )
-        # Neighbouring SMs share their fetches: on the fit rows, a quarter of a line reaches L2.
-        state.moved[Moved.L2_READ.value] += sm.instruction_clock - fetched
+        state.moved[Moved.L2_READ.value] += (sm.instruction_clock - fetched) * sm.fetch_sectors
         if state.instruction_cache[line].ready > ready:
             ready, reason = state.instruction_cache[line].ready, Stall.FETCH.value
     if instruction.wait_mask:
@@ -93,7 +94,7 @@ def _prepare(
             state.constant_cache,
             line,
             sm.constant_clock,
-            CONSTANT_CACHE_LINES,
+            sm.constant_lines,
             ready + sm.constant_miss,
         )
         if state.constant_cache[line].ready > ready:
@@ -141,7 +142,7 @@ def _release(work: Work, state: State, slot: int, barrier: int, now: float) -> N
 
 
 @helper
-def _hold(warp: Record, board: int, until: float, reason: int) -> None:
+def _hold(warp: Warp, board: int, until: float, reason: int) -> None:
     if board != NO_BARRIER:
         if until > warp.scoreboard[board]:
             warp.scoreboard[board], warp.scoreboard_reason[board] = until, reason
@@ -198,7 +199,7 @@ def _compute(work: Work, state: State, number: int, now: float) -> float:
     scheduler.unit_ready[unit] = start + cost - instruction.queue
     if unit == Unit.SFU:
         # Its operands go through the integer pipe.
-        taken = max(scheduler.unit_free[Unit.INT.value], now) + 2
+        taken = max(scheduler.unit_free[Unit.INT.value], now) + sm.sfu_int_pipe
         scheduler.unit_free[Unit.INT.value] = scheduler.unit_ready[Unit.INT.value] = taken
     elif unit == Unit.IMAD or unit == Unit.FP32:
         # Integer multiplies take 16 of the FP32 lanes, which is all of them or half.
@@ -241,7 +242,7 @@ def _issue(work: Work, state: State, number: int, now: float) -> None:
     reads = instruction.bank_reads_reusing if scheduler.last == number else instruction.bank_reads
     for bank in range(2):
         scheduler.bank_free[bank] = max(scheduler.bank_free[bank], now) + reads[bank]
-    bubble = max(max(scheduler.bank_free[0], scheduler.bank_free[1]) - now - _READ_WINDOW, 0.0)
+    bubble = max(max(scheduler.bank_free[0], scheduler.bank_free[1]) - now - sm.read_window, 0.0)
     state.stalls[warp.pc, Stall.REGISTER_BANK.value] += bubble
     scheduler.last, scheduler.free = number, now + 1 + bubble
     scheduler.next = scheduler.free
@@ -254,10 +255,10 @@ def _issue(work: Work, state: State, number: int, now: float) -> None:
         elif instruction.action != Action.LOAD:
             warp.stores = max(warp.stores, done)
     else:
-        read = _compute(work, state, number, now) + _READ_WINDOW
-        done, reason = read - _READ_WINDOW + instruction.latency, Stall.SHORT_LATENCY.value
+        read = _compute(work, state, number, now) + sm.read_window
+        done, reason = read - sm.read_window + instruction.latency, Stall.SHORT_LATENCY.value
         if instruction.action == Action.LOAD:
-            done = fetch_texels(work, state, number, read - _READ_WINDOW)
+            done = fetch_texels(work, state, number, read - sm.read_window)
             reason = Stall.GLOBAL_MEMORY.value
         elif instruction.action == Action.COMMIT:
             done, reason = max(done, warp.copies), Stall.GLOBAL_MEMORY.value

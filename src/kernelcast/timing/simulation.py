@@ -13,25 +13,20 @@ import numpy as np
 from kernelcast.sass.costs import SCHEDULERS
 from kernelcast.sass.opcodes import Space
 from kernelcast.timing import state as records
-from kernelcast.timing.bounds import (
-    L2_WRITE_COST,
-    PORT_BYTES_PER_CYCLE,
-    dram_bytes_per_cycle,
-    dram_queue_cycles,
-    throughput_bounds,
-)
-from kernelcast.timing.encoding import CONSTANT_LINES, encode
+from kernelcast.timing.bounds import dram_bytes_per_cycle, dram_queue_cycles, throughput_bounds
+from kernelcast.timing.encoding import CONSTANT_BANK_BYTES, encode
 from kernelcast.timing.estimate import Estimate, Movement
 from kernelcast.timing.l2 import Traffic
 from kernelcast.timing.placement import ABSENT, Placement
-from kernelcast.timing.scheduler import INSTRUCTIONS_PER_LINE, simulate_sm
+from kernelcast.timing.scheduler import simulate_sm
 from kernelcast.timing.setting import Setting
-from kernelcast.timing.state import Action, Moved, Stall, State, Work
+from kernelcast.timing.state import Action, Moved, Stall, State, Work, zeros
 from kernelcast.timing.waves import Schedule, schedule, straggler
 from kernelcast.trace.coalescing import TARGET
 from kernelcast.trace.values import Array
 
 _FETCHED_LINES = 1 << 15
+_INSTRUCTION_BYTES = 16
 
 
 class _Run(NamedTuple):
@@ -65,14 +60,14 @@ def simulate(setting: Setting, placement: Placement, traffic: Traffic) -> Estima
 
 
 def issue_log(setting: Setting, placement: Placement, traffic: Traffic, most: int) -> Array:
-    """The first `most` issues of one scheduler, as `ISSUE` records. Loops run as traced."""
+    """The first `most` issues of one scheduler, as `Issue` records. Loops run as traced."""
     plan = schedule(setting)
     work = _work(setting, placement, traffic, plan)
     work = work._replace(signals=_signals(setting, work))
     state = _initial_state(setting, traffic, plan, work.signals.shape[1])
-    state = state._replace(log=np.zeros(most, records.ISSUE))
+    state = state._replace(log=zeros(records.Issue, most))
     simulate_sm(work, state)
-    return state.log[: state.sm[0]["logged"]]
+    return state.log[: state.sm[0].logged]
 
 
 def _unfolded(setting: Setting, placement: Placement, traffic: Traffic, plan: Schedule) -> _Run:
@@ -156,7 +151,7 @@ def _run(setting: Setting, traffic: Traffic, plan: Schedule, work: Work) -> _Run
     state = _initial_state(setting, traffic, plan, work.signals.shape[1])
     issued = simulate_sm(work, state)
     sm, resident, count = state.sm[0], state.blocks.size, plan.sequence.size
-    cycles = steady = max(sm["end"], *sm["l2_free"], sm["dram_free"])
+    cycles = steady = max(sm.end, sm.l2_free[0], sm.l2_free[1], sm.dram_free)
     if count > 2 * resident:
         # Whole waves, during which the SM was full.
         first = resident + (count - 1) % resident
@@ -177,62 +172,80 @@ def _stagger_cycles(setting: Setting, plan: Schedule) -> float:
     return 0.5 * on_chip / setting.blocks_on_busiest_sm * plan.traced_share
 
 
-def _initial_state(setting: Setting, traffic: Traffic, plan: Schedule, phases: int) -> State:
-    gpu, timing, trace = setting.gpu, setting.timing, setting.trace
-    size, warps = len(trace.kernel.code), trace.timeline.warps
-    resident = min(setting.occupancy.blocks_per_sm, plan.sequence.size)
-    spilled = 16 * trace.totals.sectors[trace.totals.space == Space.LOCAL].sum()
+def _set_memory(sm: records.Sm, setting: Setting, traffic: Traffic, plan: Schedule) -> None:
+    gpu, timing, totals = setting.gpu, setting.timing, setting.trace.totals
+    sm.lsu_issue, sm.operand_read = timing.lsu_issue_cycles, timing.lsu_operand_read_cycles
+    sm.wavefront, sm.write_back = setting.wavefront_cycles, timing.load_write_back_slots
+    sm.l1_ways, sm.l1_sets = timing.l1_ways, max(setting.l1_bytes // 128 // timing.l1_ways, 1)
+    sm.l1_fill, sm.replay = timing.l1_fill_wavefronts, timing.l1_replay_wavefronts
+    sm.in_order, sm.tag_backlog = timing.l1_in_order_share, timing.tag_backlog_cycles
+    sm.backlog, sm.burst = timing.memory_backlog_cycles, timing.memory_burst_cycles
+    sm.tma_latency, sm.jitter = timing.tma_latency_cycles, timing.l2_jitter_share
+
+    sm.port_sector = 32 / timing.l2_port_bytes_per_cycle
+    sm.l2_latency = traffic.hit_latency_cycles - timing.l1_latency_cycles
+    sm.l2_sector[0] = 32 / (timing.l2_bytes_per_cycle * gpu.sms * plan.grid_share)
+    sm.l2_sector[1] = sm.l2_sector[0] * timing.l2_write_cost
+
+    spilled = 16 * totals.sectors[totals.space == Space.LOCAL].sum()
     read, written = (spilled * share for share in traffic.local_miss_shares)
     read, written = read + traffic.dram_read_bytes, written + traffic.dram_write_bytes
-    dram = dram_bytes_per_cycle(gpu, read, written)
-    l2_sector = 32 / (timing.l2_bytes_per_cycle * gpu.sms * plan.grid_share)
-    sm = np.zeros(1, records.SM)
-    for name, value in {
-        "lsu_issue": timing.lsu_issue_cycles,
-        "wavefront": setting.wavefront_cycles,
-        "l2_latency": traffic.hit_latency_cycles - timing.l1_latency_cycles,
-        "dram_latency": timing.dram_latency_cycles - timing.l1_latency_cycles,
-        "dram_queue": dram_queue_cycles(setting, read, written),
-        "l2_sector": (l2_sector, l2_sector * L2_WRITE_COST),
-        "dram_sector": 32 / (dram * plan.grid_share),
-        "port_sector": 32 / PORT_BYTES_PER_CYCLE,
-        "fp32_cost": 32 * SCHEDULERS / gpu.rates.fp32,
-        "constant_miss": timing.constant_miss_cycles,
-        "instruction_miss": timing.instruction_miss_cycles,
-        "branch": timing.branch_cycles,
-        "barrier": timing.barrier_cycles,
-        "block_launch": timing.block_launch_cycles,
-        "warp_launch": timing.warp_launch_cycles,
-        "stagger": _stagger_cycles(setting, plan),
-        "spill_cost": timing.spill_dram_cost,
-        "local_miss_share": traffic.local_miss_shares,
-        "warps_per_block": warps,
-        "instruction_lines": timing.instruction_cache_bytes // (16 * INSTRUCTIONS_PER_LINE),
-        "shared_fp64": (gpu.rates.fp64 or 2) < 16,
-    }.items():
-        sm[name] = value
+    sm.dram_sector = 32 / (dram_bytes_per_cycle(gpu, read, written) * plan.grid_share)
+    sm.dram_latency = timing.dram_latency_cycles - timing.l1_latency_cycles
+    sm.dram_queue = dram_queue_cycles(setting, read, written)
+    sm.fullest, sm.load_window = timing.dram_queue_load_share, timing.dram_load_window_cycles
+    sm.local_miss_share[0], sm.local_miss_share[1] = traffic.local_miss_shares
+    sm.spill_cost = timing.spill_dram_cost
 
-    schedulers = np.zeros(SCHEDULERS, records.SCHEDULER)
-    schedulers["next"] = schedulers["ready"] = records.NEVER
-    l1 = np.zeros(max(setting.l1_bytes // 128, records.L1_WAYS), records.LINE)
-    instruction_cache = np.zeros(size // INSTRUCTIONS_PER_LINE + 1, records.FRONT)
-    constant_cache = np.zeros(CONSTANT_LINES, records.FRONT)
+
+def _set_core(sm: records.Sm, setting: Setting, plan: Schedule) -> None:
+    rates, timing = setting.gpu.rates, setting.timing
+    sm.fp32_cost, sm.shared_fp64 = 32 * SCHEDULERS / rates.fp32, (rates.fp64 or 2) < 16
+    sm.sfu_int_pipe, sm.read_window = timing.sfu_int_pipe_cycles, timing.register_read_cycles
+    sm.branch, sm.barrier = timing.branch_cycles, timing.barrier_cycles
+    sm.block_launch, sm.warp_launch = timing.block_launch_cycles, timing.warp_launch_cycles
+    sm.warps_per_block, sm.stagger = setting.trace.timeline.warps, _stagger_cycles(setting, plan)
+
+    line_bytes = timing.instruction_line_bytes
+    sm.line_bits = (line_bytes // _INSTRUCTION_BYTES).bit_length() - 1
+    sm.instruction_lines = timing.instruction_cache_bytes // line_bytes
+    sm.instruction_miss = timing.instruction_miss_cycles
+    sm.fetch_sectors = timing.instruction_l2_share * line_bytes / 32
+    sm.constant_lines = timing.constant_cache_bytes // timing.constant_line_bytes
+    sm.constant_miss = timing.constant_miss_cycles
+
+
+def _initial_state(setting: Setting, traffic: Traffic, plan: Schedule, phases: int) -> State:
+    timing, trace = setting.timing, setting.trace
+    size, warps = len(trace.kernel.code), trace.timeline.warps
+    resident = min(setting.occupancy.blocks_per_sm, plan.sequence.size)
+    sm = zeros(records.Sm, 1)
+    _set_core(sm[0], setting, plan)
+    _set_memory(sm[0], setting, traffic, plan)
+
+    schedulers = zeros(records.Scheduler, SCHEDULERS)
+    schedulers["next"][:] = schedulers["ready"][:] = records.NEVER
+    instruction_cache = zeros(records.FrontLine, (size >> sm[0].line_bits) + 1)
+    bank_lines = CONSTANT_BANK_BYTES // timing.constant_line_bytes
+    constant_cache = zeros(records.FrontLine, 2 * bank_lines)
     # The driver loads the parameters, and the launch before has left the code if it fits.
-    constant_cache["stamp"][CONSTANT_LINES // 2 :] = -CONSTANT_LINES
-    if np.count_nonzero(trace.totals.executions) * 16 > timing.instruction_cache_bytes:
-        instruction_cache["stamp"] = -size
+    constant_cache["stamp"][bank_lines:] = -sm[0].constant_lines
+    executed_bytes = np.count_nonzero(trace.totals.executions) * _INSTRUCTION_BYTES
+    if executed_bytes > timing.instruction_cache_bytes:
+        instruction_cache["stamp"][:] = -size
     return State(
         sm=sm,
         schedulers=schedulers,
-        warps=np.zeros(resident * warps, records.WARP),
-        blocks=np.zeros(resident, records.BLOCK),
-        phases=np.zeros((resident, phases), records.PHASE),
-        l1=l1,
-        fetched=np.zeros(_FETCHED_LINES, records.FETCHED),
+        lsu_queues=np.zeros((SCHEDULERS, timing.lsu_queue_instructions)),
+        warps=zeros(records.Warp, resident * warps),
+        blocks=zeros(records.Block, resident),
+        phases=zeros(records.Phase, resident, phases),
+        l1=zeros(records.Line, sm[0].l1_sets * timing.l1_ways),
+        fetched=zeros(records.Fetched, _FETCHED_LINES),
         instruction_cache=instruction_cache,
         constant_cache=constant_cache,
         stalls=np.zeros((size, len(Stall))),
         moved=np.zeros(len(Moved)),
         launches=np.zeros((plan.sequence.size, 2)),
-        log=np.zeros(0, records.ISSUE),
+        log=zeros(records.Issue, 0),
     )

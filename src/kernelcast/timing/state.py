@@ -1,23 +1,23 @@
 """The records that the SM simulation works on, laid out for compiled code."""
 
 import enum
-from typing import NamedTuple
+import functools
+from typing import Annotated, NamedTuple, Protocol, TypeAlias, TypeVar, cast, get_args, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from kernelcast.trace.values import Array
 
 NEVER = 1e300
 MOST_WARPS_PER_SCHEDULER = 16
-LSU_QUEUE = 2
-"""Loads and stores that a scheduler can have waiting for the pipe. Huerta et al. (MICRO 2025) find
-room for five, of which some are still forming their addresses; two suits the fit rows best."""
 GROUPS = 16
 """Results in flight that a warp can wait for by count."""
 GROUP_BOARD = 6
 """The scoreboard that stands for `wgmma` groups."""
 NAMED_BARRIERS = 16
-L1_WAYS = 8
+_BOARDS = GROUP_BOARD + 1
+_MOST_UNITS = 16
 
 
 class Stall(enum.IntEnum):
@@ -69,61 +69,230 @@ class Action(enum.IntEnum):
     ARRIVE = 17
 
 
-def _record(**groups: str) -> np.dtype[np.void]:
-    fields: list[tuple[str, str] | tuple[str, str, int]] = []
-    for kind, names in groups.items():
-        for name, _, size in (entry.partition(":") for entry in names.split()):
-            fields.append((name, kind, int(size)) if size else (name, kind))
+_Number = TypeVar("_Number", int, float)
+_Record = TypeVar("_Record", covariant=True)
+
+
+class Vector(Protocol[_Number]):
+    """A field of several numbers. Its annotation gives their format, such as `2f8`."""
+
+    def __getitem__(self, index: int, /) -> _Number: ...
+    def __setitem__(self, index: int, value: _Number, /) -> None: ...
+
+
+class Records(Protocol[_Record]):
+    """A structured array. A position gives a view of one record, and a name a whole field."""
+
+    @property
+    def size(self) -> int: ...
+    @overload
+    def __getitem__(self, index: int | tuple[int, int], /) -> _Record: ...
+    @overload
+    def __getitem__(self, index: str | slice, /) -> Array: ...
+
+
+@functools.cache
+def dtype_of(record: type) -> np.dtype[np.void]:
+    """The layout that a class's annotations describe. Plain numbers take 8 bytes."""
+    fields = [
+        (name, {int: "i8", float: "f8"}.get(kind) or get_args(kind)[1])
+        for name, kind in record.__annotations__.items()
+    ]
     return np.dtype((np.record, np.dtype(fields, align=True)))
 
 
-INSTRUCTION = _record(
-    f4="cost latency queue",
-    i4="access column constant_line",
-    i1="unit action stall yields write_barrier read_barrier wait_mask skips_l1 scoreboard pending "
-    "words "
-    "bank_reads:2 bank_reads_reusing:2",
-)
-"""`access` is its number among the recorded accesses of its basic block, or -1. `queue` is how many
-cycles of work its unit accepts ahead. `scoreboard` and `pending` are those of a `DEPBAR`.
-`words` is how many registers a memory instruction moves."""
+def zeros(record: type[_Record], *shape: int) -> Records[_Record]:
+    return cast("Records[_Record]", np.zeros(shape, dtype_of(cast(type, record))))
 
-WARP = _record(
-    f8=f"issued own_ready copies stores scoreboard:7 results:{7 * GROUPS}",
-    i8="row step pc stop slot barrier reason scoreboard_reason:7 result_count:7",
-)
-"""`own_ready` is when its stall count has run out. `results` rings the last completions by
-scoreboard. `barrier` is the one that it waits at, `NAMED_BARRIERS` + a phase, or -1."""
 
-BLOCK = _record(i8="serial running arrived:16")
+Float32: TypeAlias = Annotated[float, "f4"]
+Int32: TypeAlias = Annotated[int, "i4"]
+Int8: TypeAlias = Annotated[int, "i1"]
+Floats: TypeAlias = NDArray[np.float64]
+Integers: TypeAlias = NDArray[np.integer]
 
-SCHEDULER = _record(
-    f8=f"next free loads_done bank_free:2 queue:{LSU_QUEUE} unit_free:16 unit_ready:16 "
-    f"ready:{MOST_WARPS_PER_SCHEDULER}",
-    i8=f"warps last queued unit:{MOST_WARPS_PER_SCHEDULER} age:{MOST_WARPS_PER_SCHEDULER}",
-)
-"""`ready`, `unit` and `age` are those of its warps: warp w is number w // 4 of scheduler w % 4."""
 
-SM = _record(
-    f8="lsu_issue wavefront l2_latency dram_latency dram_queue l2_sector:2 dram_sector "
-    "port_sector "
-    "fp32_cost constant_miss instruction_miss branch barrier block_launch warp_launch stagger "
-    "local_miss_share:2 spill_cost "
-    "tensor_free lsu_free tags_free fp64_free "
-    "port_free l2_free:2 dram_free dram_load dram_seen launch_free end",
-    i8="warps_per_block instruction_lines shared_fp64 launched issued random l1_clock "
-    "instruction_clock constant_clock logged",
-)
-"""First the card's parameters, in cycles (`l2_sector` is the time to read and to write a sector at
-this SM's share), then the state of what the schedulers have in common."""
+class Encoded:
+    """An instruction."""
 
-LINE = _record(i8="tag used", f8="ready", i4="sectors")
-PHASE = _record(i8="missing", f8="done")
-FETCHED = _record(i8="tag owner sectors")
-FRONT = _record(i8="stamp", f8="ready")
-ISSUE = _record(f8="previous own_ready ready accepted issued", i8="warp reason unit")
-"""The cycles from a warp's previous issue to this one. It waited for `reason` until `ready`, and
-for its `unit` until `accepted`."""
+    cost: Float32
+    latency: Float32
+    queue: Float32
+    """How many cycles of work its unit accepts ahead."""
+    access: Int32
+    """Its number among the recorded accesses of its basic block, or -1."""
+    column: Int32
+    constant_line: Int32
+    unit: Int8
+    action: Int8
+    stall: Int8
+    yields: Int8
+    write_barrier: Int8
+    read_barrier: Int8
+    wait_mask: Int8
+    skips_l1: Int8
+    scoreboard: Int8
+    """This and `pending` are those of a `DEPBAR`."""
+    pending: Int8
+    words: Int8
+    """How many registers a memory instruction moves."""
+    bank_reads: Annotated[Vector[int], "2i1"]
+    bank_reads_reusing: Annotated[Vector[int], "2i1"]
+
+
+class Warp:
+    issued: float
+    own_ready: float
+    """When its stall count has run out."""
+    copies: float
+    stores: float
+    scoreboard: Annotated[Vector[float], f"{_BOARDS}f8"]
+    results: Annotated[Vector[float], f"{_BOARDS * GROUPS}f8"]
+    """A ring of the last completions for each scoreboard."""
+    row: int
+    step: int
+    pc: int
+    stop: int
+    slot: int
+    barrier: int
+    """The one that it waits at, `NAMED_BARRIERS` + a phase, or -1."""
+    reason: int
+    scoreboard_reason: Annotated[Vector[int], f"{_BOARDS}i8"]
+    result_count: Annotated[Vector[int], f"{_BOARDS}i8"]
+
+
+class Block:
+    serial: int
+    running: int
+    arrived: Annotated[Vector[int], f"{NAMED_BARRIERS}i8"]
+
+
+class Scheduler:
+    """`ready`, `unit` and `age` are by warp: warp w is number w // 4 of scheduler w % 4."""
+
+    next: float
+    free: float
+    loads_done: float
+    bank_free: Annotated[Vector[float], "2f8"]
+    unit_free: Annotated[Vector[float], f"{_MOST_UNITS}f8"]
+    unit_ready: Annotated[Vector[float], f"{_MOST_UNITS}f8"]
+    ready: Annotated[Vector[float], f"{MOST_WARPS_PER_SCHEDULER}f8"]
+    warps: int
+    last: int
+    queued: int
+    """Its place in its ring of `State.lsu_queues`."""
+    unit: Annotated[Vector[int], f"{MOST_WARPS_PER_SCHEDULER}i8"]
+    age: Annotated[Vector[int], f"{MOST_WARPS_PER_SCHEDULER}i8"]
+
+
+class Sm:
+    # The card's figures for this launch. Times are in cycles.
+    lsu_issue: float
+    wavefront: float
+    operand_read: float
+    write_back: float
+    l1_fill: float
+    replay: float
+    in_order: float
+    tag_backlog: float
+    backlog: float
+    burst: float
+    tma_latency: float
+    l2_latency: float
+    jitter: float
+    dram_latency: float
+    dram_queue: float
+    fullest: float
+    load_window: float
+    l2_sector: Annotated[Vector[float], "2f8"]
+    """The time to read and to write a sector at this SM's share."""
+    dram_sector: float
+    port_sector: float
+    fp32_cost: float
+    sfu_int_pipe: float
+    read_window: float
+    constant_miss: float
+    instruction_miss: float
+    fetch_sectors: float
+    """What a miss in the instruction cache reads from L2."""
+    branch: float
+    barrier: float
+    block_launch: float
+    warp_launch: float
+    stagger: float
+    local_miss_share: Annotated[Vector[float], "2f8"]
+    spill_cost: float
+    warps_per_block: int
+    line_bits: int
+    """A line holds 2 ** `line_bits` instructions."""
+    instruction_lines: int
+    constant_lines: int
+    l1_sets: int
+    l1_ways: int
+    shared_fp64: int
+
+    # The state of what the schedulers have in common.
+    tensor_free: float
+    lsu_free: float
+    tags_free: float
+    fp64_free: float
+    port_free: float
+    l2_free: Annotated[Vector[float], "2f8"]
+    dram_free: float
+    dram_load: float
+    dram_seen: float
+    launch_free: float
+    end: float
+    launched: int
+    issued: int
+    random: int
+    l1_clock: int
+    instruction_clock: int
+    constant_clock: int
+    logged: int
+
+
+class Line:
+    """In L1."""
+
+    tag: int
+    used: int
+    ready: float
+    sectors: Int32
+
+
+class Phase:
+    """Of an mbarrier."""
+
+    missing: int
+    done: float
+
+
+class Fetched:
+    tag: int
+    owner: int
+    sectors: int
+
+
+class FrontLine:
+    """In the instruction or the constant cache."""
+
+    stamp: int
+    ready: float
+
+
+class Issue:
+    """The cycles from a warp's previous issue to this one. It waited for `reason` until `ready`,
+    and for its `unit` until `accepted`."""
+
+    previous: float
+    own_ready: float
+    ready: float
+    accepted: float
+    issued: float
+    warp: int
+    reason: int
+    unit: int
 
 
 class Moved(enum.IntEnum):
@@ -138,39 +307,41 @@ class Moved(enum.IntEnum):
 class Work(NamedTuple):
     """What the SM runs. It is only read."""
 
-    code: Array
-    block_start: Array
-    step_block: Array
-    step_access: Array
-    lanes: Array
-    access_pattern: Array
-    access_epoch: Array
-    access_shares: Array
-    patterns: Array
-    lines: Array
-    signals: Array
+    code: Records[Encoded]
+    block_start: Integers
+    step_block: Integers
+    step_access: Integers
+    lanes: Integers
+    access_pattern: Integers
+    access_epoch: Integers
+    access_shares: Floats
+    patterns: Integers
+    lines: Integers
+    signals: Integers
     """By traced block and mbarrier phase: how many signals complete it."""
-    sequence: Array
+    sequence: Integers
     """For each block in turn, the traced block that it repeats."""
-    shifts: Array
+    shifts: Integers
     """For each block in turn and each column, how many lines away from that one it reaches."""
 
 
 class State(NamedTuple):
-    sm: Array
-    schedulers: Array
-    warps: Array
-    blocks: Array
-    phases: Array
-    l1: Array
-    fetched: Array
+    sm: Records[Sm]
+    schedulers: Records[Scheduler]
+    lsu_queues: Floats
+    """For each scheduler, a ring of the times at which its last accesses entered the pipe."""
+    warps: Records[Warp]
+    blocks: Records[Block]
+    phases: Records[Phase]
+    l1: Records[Line]
+    fetched: Records[Fetched]
     """The lines that resident blocks have already brought into L2."""
-    instruction_cache: Array
-    constant_cache: Array
+    instruction_cache: Records[FrontLine]
+    constant_cache: Records[FrontLine]
 
-    stalls: Array
-    moved: Array
-    launches: Array
+    stalls: Floats
+    moved: Floats
+    launches: Floats
     """For each block, the cycle at which it was launched and the instructions issued by then."""
-    log: Array
+    log: Records[Issue]
     """Takes the first scheduler's issues until it is full. A forecast gives it no room."""

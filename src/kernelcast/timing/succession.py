@@ -6,15 +6,16 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple, TypeAlias
 
+from kernelcast.gpus import Gpu
 from kernelcast.launch_files import Mode
-from kernelcast.timing.l2 import overflow_share
+from kernelcast.sass.costs import timing_of
+from kernelcast.timing.l2 import capacity_bytes, overflow_share
 
-GAP_S: dict[Mode, float] = {"stream": 1.8e-6, "graph": 0.9e-6}
-"""From the last instruction of one kernel to the first of the next.
 
-Fitted to small kernels launched back to back on an A40, an L40 and an H200, as measured by
-RRZE-HPC/gpu-benches (gpu-small-kernels). benchmarks/launch_gaps.py repeats the fit.
-"""
+def gap_s(gpu: Gpu, mode: Mode) -> float:
+    """From the last instruction of one kernel to the first of the next."""
+    timing = timing_of(gpu)
+    return timing.graph_gap_s if mode == "graph" else timing.stream_gap_s
 
 
 class Span(NamedTuple):
@@ -30,7 +31,7 @@ Shares: TypeAlias = tuple[float, ...]
 
 
 def resident_shares(
-    footprints: Sequence[Footprint], order: Sequence[int], capacity_bytes: float, warm: bool
+    footprints: Sequence[Footprint], order: Sequence[int], gpu: Gpu, warm: bool
 ) -> list[Shares]:
     """For each launch in `order`, the share of each of its spans that it finds in L2.
 
@@ -38,7 +39,7 @@ def resident_shares(
     """
     launches = (*order, *order) if warm else order
     largest_bytes = max(map(_bytes, footprints), default=0)
-    contents, recency = _Contents(len(launches), capacity_bytes, largest_bytes), _Recency()
+    contents, recency = _Contents(len(launches), gpu, largest_bytes), _Recency()
     steps: dict[tuple[int, int], tuple[int, Shares]] = {}
     behind: dict[int, None] = {}  # looked up, and not yet applied; only a launch's last run counts
     state, found = 0, []
@@ -89,9 +90,9 @@ class _Recency:
 class _Contents:
     """What each launch touched and no later one did. A later run has a lower place."""
 
-    def __init__(self, most_runs: int, capacity_bytes: float, largest_bytes: int) -> None:
-        self._largest_bytes = largest_bytes
-        self._capacity_bytes, self._places, self._next = capacity_bytes, most_runs, most_runs
+    def __init__(self, most_runs: int, gpu: Gpu, largest_bytes: int) -> None:
+        self._timing, self._capacity_bytes = timing_of(gpu), capacity_bytes(gpu)
+        self._largest_bytes, self._places, self._next = largest_bytes, most_runs, most_runs
         self._left: dict[int, Footprint] = {}
         self._holders: dict[Hashable, set[int]] = defaultdict(set)
         self._sums: dict[int, int] = defaultdict(int)  # a Fenwick tree of the bytes at each place
@@ -104,14 +105,11 @@ class _Contents:
         hits, own_bytes = [0.0] * len(own), _bytes(own)
         for place in sorted({place for span in own for place in self._holders[span.buffer]}):
             earlier, between = self._left[place], self._bytes_before(place)
-            if (
-                overflow_share(max(between - self._largest_bytes / 2, 0) / self._capacity_bytes)
-                == 1
-            ):
+            if self._evicted(max(between - self._largest_bytes / 2, 0)) == 1:
                 self._put(place, ())  # no launch can find it again
                 continue
             distance = between + (_bytes(earlier) + own_bytes) / 2
-            kept = 1 - overflow_share(distance / self._capacity_bytes)
+            kept = 1 - self._evicted(distance)
             for index, span in enumerate(own):
                 rest = _without(earlier, span)
                 hits[index] += kept * (_bytes(earlier) - _bytes(rest))
@@ -122,6 +120,9 @@ class _Contents:
         self._next -= 1
         sizes = (max(span.stop - span.start, 1) for span in own)
         return tuple(hit / size for hit, size in zip(hits, sizes, strict=True))
+
+    def _evicted(self, distance_bytes: float) -> float:
+        return overflow_share(self._timing, distance_bytes / self._capacity_bytes)
 
     def _put(self, place: int, spans: Footprint) -> None:
         before = self._left.pop(place, ())

@@ -47,8 +47,9 @@ def card_of_architecture(architecture: str | None, values: Mapping[str, Value]) 
     file = GpuFile(Path("measured.toml"), architecture, values, {})
     while file.base:
         file = file.over(read_gpu_file(_ARCHITECTURES / f"{file.base}.toml"))
-    origins = {key: origin for key, origin in file.origins.items() if key not in values}
-    return replace(file.to_gpu(), origins=origins)
+    gpu = file.to_gpu()
+    origins = {key: origin for key, origin in gpu.origins.items() if key not in values}
+    return replace(gpu, origins=origins)
 
 
 def _spelling(name: str) -> list[str]:
