@@ -11,7 +11,7 @@ from gpu_check.catalogue import Case, read_catalogue
 from kernelcast.errors import KernelcastError
 from kernelcast.launch import Buffer
 from kernelcast.measure import DeviceInfo
-from kernelcast.scaling.measured_table import Plan, collect_subjects
+from kernelcast.scaling.collecting import Plan, collect_subjects
 from kernelcast.scaling.subjects import Subject
 from kernelcast.scaling.view.swept import swept_csv
 

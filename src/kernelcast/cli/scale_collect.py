@@ -57,8 +57,8 @@ def collect(
     Run it again to resume. The CUDA path has never run on a card.
     """
     from kernelcast.measure import FULL, QUICK
+    from kernelcast.scaling.collecting import Plan, collect_table
     from kernelcast.scaling.journal import journal_of
-    from kernelcast.scaling.measured_table import Plan, collect_table
 
     clocks = (_numbers("--core-mhz", core_mhz) or (), _numbers("--mem-mhz", mem_mhz) or ())
     effort = replace(QUICK if quick else FULL, timeout_s=timeout_s)
@@ -88,7 +88,7 @@ def simulate(
 ) -> None:
     """Forecast launches over SM counts and both clocks, into a table that is marked simulated."""
     from kernelcast.scaling.journal import journal_of
-    from kernelcast.scaling.simulated_table import simulate_table
+    from kernelcast.scaling.simulating import simulate_table
 
     axes = _numbers("--sms", sms), _numbers("--core-mhz", core_mhz), _numbers("--mem-mhz", mem_mhz)
     check_output(output, [*files, Path(gpu)])

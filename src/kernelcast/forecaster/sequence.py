@@ -13,8 +13,7 @@ from kernelcast.forecaster.traces import SharedTrace, TracedVariant
 from kernelcast.gpus import Gpu
 from kernelcast.launch_files import LibraryEntry
 from kernelcast.power import Activity, draw_of
-from kernelcast.timing.memory.l2 import capacity_bytes
-from kernelcast.timing.memory.succession import GAP_S, Footprint, Shares, Span, resident_shares
+from kernelcast.timing.memory.succession import Footprint, Shares, Span, gap_s, resident_shares
 from kernelcast.timing.setting import Setting
 from kernelcast.trace.arguments import bind
 from kernelcast.workload.launches import Launches
@@ -46,7 +45,7 @@ def forecast_sequence(
     steps = {index: _step(file, index, each) for index, each in chosen.items()}
     order = [index for index in file.order if index in steps]
     footprints = [steps[n].footprint if n in steps else () for n in range(max(steps) + 1)]
-    found = resident_shares(footprints, order, capacity_bytes(gpu), file.workload.cache == "warm")
+    found = resident_shares(footprints, order, gpu, file.workload.cache == "warm")
     turns = list(zip(order, found, strict=True))
     simulated = _simulated_states(Counter(turns), steps)
     counts = Counter((turn[0], simulated[turn]) for turn in turns)
@@ -128,7 +127,7 @@ def _total(
     notes = list(file.notes)
     if calls:
         notes.append(f"library calls are left out of the time and of L2: {', '.join(calls)}")
-    gaps_s = (len(order) - 1) * GAP_S[file.workload.mode]
+    gaps_s = (len(order) - 1) * gap_s(gpu, file.workload.mode)
     longest = max(launches, key=lambda each: each.total_s).forecast
     values: dict[str, Any] = {each.name: getattr(longest, each.name) for each in fields(Forecast)}
     if len(order) > 1:
