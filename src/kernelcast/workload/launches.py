@@ -18,6 +18,7 @@ from kernelcast.workload.record import Workload, WrittenLaunch
 from kernelcast.workload.triton_launch import TritonRequest
 from kernelcast.workload.variants import Rejected, Variant, only_variant
 
+_NAMES_BUFFER = re.compile(r"@\w+\s*:")
 _OPTIONS = {"cluster": "--cluster-dims"}
 """Where an option is not named as its key in a launch file."""
 
@@ -29,6 +30,12 @@ class Launches:
         self.workload, self.kernels, self._sms = workload, workload.kernels, sms
         added = {k: v for k, v in workload.variables.items() if k not in workload.defaults}
         self._variables = {**added, **workload.defaults, **workload.variables}
+        self._naming = [
+            index
+            for index, each in self.kernels.items()
+            if workload.stored and _NAMES_BUFFER.search(str(each.args))
+        ]
+        """The entries that name buffers for later ones, and have not been read yet."""
         self._binaries: dict[str, KernelBinary] = {}
         self.order, self.notes = [0], workload.notes
         """`order` holds indices of the entries, with every repeat written out."""
@@ -138,6 +145,13 @@ class Launches:
     def _arguments(self, index: int, names: Names) -> tuple[Argument, ...]:
         if not self.workload.stored:
             return argument_notation.arguments(self.kernels[index].args, names)
+        while self._naming and self._naming[0] <= index:
+            if (earlier := self._naming.pop(0)) != index:
+                with contextlib.suppress(KernelcastError):  # it matters only if that entry runs
+                    self._read_arguments(earlier, self._names(self.kernels[earlier].defines))
+        return self._read_arguments(index, names)
+
+    def _read_arguments(self, index: int, names: Names) -> tuple[Argument, ...]:
         parsed, scope = [], replace(self._scope, names=names)
         for number, given in enumerate(self.kernels[index].args, 1):
             named = argument_notation.KEYWORD.fullmatch(str(given))
