@@ -1,10 +1,10 @@
 """Reading text files and tables as people and spreadsheets save them."""
 
-import codecs
 import csv
 import functools
 import gzip
 import io
+import json
 import re
 import zlib
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ from typing import Any
 
 from kernelcast.errors import KernelcastError
 from kernelcast.support.limits import MOST_FILE_BYTES, load_json, read_bounded, unzipped
+from kernelcast.support.text import decode_text
 
 DELIMITERS = ",;\t|"
 _MOST_LINES, _MOST_COLUMNS, _MOST_CELLS = 5_000_000, 20_000, 50_000_000
@@ -204,11 +205,11 @@ def read_text(path: Path, allow_empty: bool = False, most_bytes: int = MOST_FILE
     except OSError as error:
         raise KernelcastError(f"cannot read {path}: {error.strerror}") from error
     try:
-        text = _decode(unzipped(raw, path, most_bytes) if raw.startswith(b"\x1f\x8b") else raw)
-    except (OSError, EOFError, zlib.error, UnicodeError) as error:
+        text = decode_text(unzipped(raw, path, most_bytes) if raw.startswith(b"\x1f\x8b") else raw)
+    except (OSError, EOFError, zlib.error) as error:
         raise KernelcastError(f"{path} is truncated or is not a text file: {error}") from error
     if "\0" in text:
-        raise KernelcastError(f"{path} is not a text file; save it as plain text or CSV")
+        raise _not_text(path)
     if (not text or text.isspace()) and not allow_empty:
         raise KernelcastError(f"{path} is empty")
     return text.replace("\r\n", "\n").replace("\r", "\n")
@@ -219,14 +220,13 @@ def stream_lines(path: Path) -> Iterator[str]:
     try:
         with path.open("rb") as file:
             stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-            wide = _utf16(stream.peek(2)[:2])
-            text = io.TextIOWrapper(stream, wide or "latin-1")
+            encoding = json.detect_encoding(stream.peek(4)[:4])
+            wide = not encoding.startswith("utf-8")
+            text = io.TextIOWrapper(stream, encoding if wide else "latin-1")
             left = _MOST_LINE_CHARACTERS + _MOST_EXPANSION * path.stat().st_size
             while line := text.readline(_MOST_LINE_CHARACTERS):
                 if "\0" in line:
-                    raise KernelcastError(
-                        f"{path} is not a text file; save it as plain text or CSV"
-                    )
+                    raise _not_text(path)
                 if len(line) == _MOST_LINE_CHARACTERS:
                     raise KernelcastError(
                         f"{path} has a line of {_MOST_LINE_CHARACTERS:,} characters or more; "
@@ -237,26 +237,14 @@ def stream_lines(path: Path) -> Iterator[str]:
                         f"{path} unpacks to over {_MOST_EXPANSION} times its size; "
                         "if that is right, unpack it first"
                     )
-                yield line if wide or line.isascii() else _decode(line.encode("latin-1"))
+                yield line if wide or line.isascii() else decode_text(line.encode("latin-1"))
     except (gzip.BadGzipFile, EOFError, zlib.error, UnicodeError) as error:
         raise KernelcastError(f"{path} is truncated or is not a text file: {error}") from error
     except OSError as error:
         raise KernelcastError(f"cannot read {path}: {error.strerror}") from error
 
 
-def _utf16(start: bytes) -> str | None:
-    if start in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-        return "utf-16"
-    if start.count(0) == 1 and start.strip(b"\0").isascii():
-        return "utf-16-be" if start[0] == 0 else "utf-16-le"
-    return None
-
-
-def _decode(raw: bytes) -> str:
-    wide = _utf16(raw[:2])
-    if wide == "utf-16" or (wide and len(raw) % 2 == 0):
-        return raw.decode(wide)
-    try:
-        return raw.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return raw.decode("cp1252", errors="replace")
+def _not_text(path: Path) -> KernelcastError:
+    return KernelcastError(
+        f"{path} is truncated or is not a text file; save it as plain text or CSV"
+    )

@@ -1,19 +1,13 @@
-"""Reads input files, and decodes text however an editor saved it."""
+"""Reads input files, and prepares their text for a compiler."""
 
-import codecs
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelcast.errors import KernelcastError
 from kernelcast.support.limits import read_bounded
+from kernelcast.support.text import decode_text
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _COMMENT_OR_LITERAL = re.compile(
     r"""//[^\n]*|/\*.*?(?:\*/|\Z)|("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])')""", re.DOTALL
 )
@@ -53,15 +47,8 @@ def read_file(path: Path, limit: int = -1) -> bytes:
 
 
 def decode(content: bytes) -> str:
-    """UTF-8, -16 or -32, or else Latin-1; with no byte order mark and with Unix line ends."""
-    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and content[:4].count(0) == 2:
-        encoding = "utf-16-le" if content[0] else "utf-16-be"
-    try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError:
-        text = content.removeprefix(codecs.BOM_UTF8).decode("latin-1")
-    return normalise(text)
+    """As a compiler needs it: with no byte order mark, and with Unix line ends."""
+    return normalise(decode_text(content))
 
 
 def normalise(text: str) -> str:
