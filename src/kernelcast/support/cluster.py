@@ -5,15 +5,13 @@ are pinned to workers, so that a worker is checked before it is used and every l
 """
 
 import contextlib
+import functools
 import logging
-import multiprocessing
 import os
 import pickle
 import pkgutil
 import queue
 import shutil
-import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -22,13 +20,13 @@ import weakref
 from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 from kernelcast.errors import KernelcastError, MissingExtraError
+from kernelcast.support.interpreter import fresh_worker
 from kernelcast.support.limits import read_bounded
-from kernelcast.support.workers import ONE_THREAD, Crash, Executor, Job, Worker, serve
+from kernelcast.support.workers import ONE_THREAD, Crash, Executor, Job, Worker
 
 _CONNECT_S = 5
 _FETCH_S = 60
@@ -233,16 +231,17 @@ class _Site:
             worker.stop()
             worker = None
         started = worker is not None
-        self._busy.add(worker := worker or _start())
+        self._busy.add(worker := worker or fresh_worker(env={**os.environ, **ONE_THREAD}))
         try:
             if not started:  # imports are not charged to the task's limit
-                worker.begin((self._parcel.work, self._parcel.files is not None, self._root), None)
+                root = None if self._parcel.files is None else self._root
+                worker.begin(functools.partial(_install, self._parcel.work, root), None)
                 started = (crash := worker.finish()) is None
                 if not started:
                     return crash
             if not self.close.alive:
                 return _LOST
-            worker.begin(task, timeout_s)
+            worker.begin(functools.partial(_answer, task), timeout_s)
             return worker.finish()
         finally:
             self._busy.discard(worker)
@@ -269,35 +268,14 @@ def _clear(root: Path, idle: list[Worker], busy: set[Worker]) -> None:
     shutil.rmtree(root, ignore_errors=True)
 
 
-def _start() -> Worker:
-    # Not multiprocessing: a Dask worker is a daemon, and has threads that make forking unsafe.
-    ours, theirs = multiprocessing.Pipe()
-    program = f"from {__name__} import _serve_site; _serve_site({theirs.fileno()})"
-    with theirs:
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-c", program],
-            stdin=subprocess.PIPE,
-            pass_fds=[theirs.fileno()],
-            env={**os.environ, **ONE_THREAD},
-            start_new_session=True,
-        )
-
-    def reap() -> int:
-        with process:
-            return process.wait()
-
-    return Worker(process.pid, ours, reap)
+_work: Callable[[Any], Any]
+"""In a site's subprocess, what it does with each task."""
 
 
-def _serve_site(descriptor: int) -> None:
-    work: Any = None
+def _install(pickled: bytes, root: Path | None) -> None:
+    global _work
+    _work = pickle.loads(pickled).relocated(root) if root else pickle.loads(pickled)
 
-    def answer(message: Any) -> bytes | None:
-        nonlocal work
-        if work is not None:
-            return pickle.dumps(work(pickle.loads(message)))
-        pickled, has_files, root = message
-        work = pickle.loads(pickled).relocated(root) if has_files else pickle.loads(pickled)
-        return None
 
-    serve(answer, Connection(descriptor), lifeline=sys.stdin.fileno())
+def _answer(task: bytes) -> bytes:
+    return pickle.dumps(_work(pickle.loads(task)))

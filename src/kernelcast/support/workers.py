@@ -50,6 +50,10 @@ class Executor(Protocol[_Task_contra, _Result_co]):
         """The key and result of the next task to finish. An exception in it is raised here."""
 
 
+def cause_of_exit(status: int) -> str:
+    return str(signal.strsignal(-status)) if status < 0 else f"exit status {status}"
+
+
 def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
@@ -84,8 +88,7 @@ class Worker:
             try:
                 result, error = self.pipe.recv()
             except (EOFError, OSError):
-                status = self.stop()
-                how = signal.strsignal(-status) if status < 0 else f"status {status}"
+                how = cause_of_exit(self.stop())
                 return Crash(f"the worker process died ({how}); if memory ran out, lower --jobs")
             if error is not None:
                 raise error

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import os
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -34,24 +33,14 @@ def compile_with_nvrtc(job: Job) -> Module:
 
 def _compile_apart(library: Path, job: Job, flags: tuple[str, ...]) -> Module:
     """After a debug build, NVRTC 13 optimises all later builds of its process differently."""
-    import pickle
-    import subprocess
+    from kernelcast.support.interpreter import call_apart
+    from kernelcast.support.workers import cause_of_exit
 
-    command = [sys.executable, "-P", "-c", f"from {__name__} import _serve; _serve()"]
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
-    request = pickle.dumps((library, job, flags))
-    done = subprocess.run(command, input=request, capture_output=True, env=environment, check=False)
-    if done.returncode:
-        cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        raise KernelcastError(f"the debug build of {job.source.path} failed: {cause}")
-    module: Module = pickle.loads(done.stdout)
-    return module
-
-
-def _serve() -> None:
-    import pickle
-
-    pickle.dump(_compile(*pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+    failed = f"the debug build of {job.source.path} failed: the compiler's process died"
+    return call_apart(
+        functools.partial(_compile, library, job, flags),
+        lambda status: KernelcastError(f"{failed} ({cause_of_exit(status)})"),
+    )
 
 
 def _header_versions(folders: Sequence[Path]) -> list[tuple[str, str]]:
