@@ -58,8 +58,8 @@ def test_another_kind_of_file_is_left_alone(path, content):
     ("old", "new", "message"),
     [
         ('"format_version":1', '"format_version":2', "format version 2"),
-        ('"time_s":0.001', '"time_s":"fast"', "line 2, is damaged"),
-        ('"time_s":0.001', '"time_s":NaN', "line 2, is damaged"),
+        ('"time_s":0.001', '"time_s":"fast"', "line 2, is damaged: time_s must be a valid number"),
+        ('"time_s":0.001', '"time_s":NaN', "line 2, is damaged: time_s must be a finite number"),
         ("[40,41,230]", "[40,41", "line 3, is damaged"),
     ],
 )

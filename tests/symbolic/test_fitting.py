@@ -130,8 +130,10 @@ def test_a_saved_model_predicts_the_same(tmp_path):
         ({"format_version": 2}, "version 2"),
         ({"formula": "p_new"}, "lacks 'p_new'"),
         ({"spread": [[1]]}, "covariance"),
-        ({"scatter": "low"}, "not a number"),
-        ({"parameters": []}, "damaged"),
+        ({"scatter": "low"}, "scatter must be a valid number, not 'low'"),
+        ({"parameters": []}, "damaged: parameters must be an object"),
+        ({"calibration": [{"name": "a"}]}, r"calibration\[0\].measured_s is missing"),
+        ({"subgroup_size": True}, "subgroup_size must be a valid integer"),
     ],
 )
 def test_damaged_files_are_refused(tmp_path, change, message):

@@ -41,14 +41,14 @@ Overheads. But for the first two, `latency_cycles` is the cost of one operation.
 """
 
 import json
-import math
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import Literal, TypeAlias
 
 from kernelcast.errors import KernelcastError
+from kernelcast.support.checked import checked
 from kernelcast.support.limits import read_bounded
 
 FORMAT_VERSION = 1
@@ -201,8 +201,6 @@ class ResultStore:
 
 _HEADER_START = b'{"record":"header"'
 _IDENTITY = ("backend", "name", "uuid", "sms", "driver", "quick")
-_Record = TypeVar("_Record", Header, Point, Failure)
-_NUMBERS = (float, float | None, int | None)
 
 
 def _encode(record: Header | Point | Failure) -> bytes:
@@ -226,50 +224,33 @@ def _parse(path: Path, content: bytes) -> tuple[Header, dict[Key, Point | Failur
     try:
         document = json.loads(first)
         version = document["format_version"] if document["record"] == "header" else None
-        header = _decode(Header, document) if version == FORMAT_VERSION else None
     except (ValueError, TypeError, KeyError):
-        version = header = None
+        version = None
     if version is None:
         raise KernelcastError(
             f"{path} does not hold microbenchmark results; name a file that "
             "`kernelcast bench run` wrote, or a new one to start a run"
         )
-    if header is None:
+    if version != FORMAT_VERSION:
         raise KernelcastError(
             f"{path} has format version {version}, and this kernelcast reads version "
             f"{FORMAT_VERSION}; upgrade kernelcast, or measure again into a new file"
         )
+    header = checked(Header, document, f"{path}, line 1, is damaged", "measure into a new file")
     outcomes: dict[Key, Point | Failure] = {}
+    fix = "delete that line, and a resumed run measures its point again"
     for number, line in enumerate(rest, 2):
         if not line.strip():
             continue
+        damaged = f"{path}, line {number}, is damaged"
         try:
-            outcome = _decode_outcome(json.loads(line))
-            outcomes[key_of(outcome.benchmark, outcome.parameters)] = outcome
-        except (ValueError, TypeError, KeyError, AttributeError) as error:
-            raise KernelcastError(
-                f"{path}, line {number}, is damaged; delete that line, and a resumed run "
-                "measures its point again"
-            ) from error
+            document = json.loads(line)
+            kind: type[Point | Failure] = Failure if document["record"] == "failure" else Point
+        except (ValueError, TypeError, KeyError) as error:
+            raise KernelcastError(f"{damaged}; {fix}") from error
+        outcome = checked(kind, document, damaged, fix)
+        outcomes[key_of(outcome.benchmark, outcome.parameters)] = outcome
     return header, outcomes
-
-
-def _decode_outcome(document: dict[str, Any]) -> Point | Failure:
-    if document["record"] == "failure":
-        return _decode(Failure, document)
-    trace = tuple(map(int, document.get("trace_cycles", ())))
-    return _decode(Point, document | {"trace_cycles": trace})
-
-
-def _decode(kind: type[_Record], document: dict[str, Any]) -> _Record:
-    present = [item for item in fields(kind) if item.name in document]
-    for item in present:
-        value = document[item.name]
-        if item.type in _NUMBERS and value is not None and not math.isfinite(value):
-            raise ValueError(item.name)
-        if item.type in (int, str, bool) and type(value) is not item.type:
-            raise TypeError(item.name)
-    return kind(**{item.name: document[item.name] for item in present})
 
 
 def _assemble(header: Header, outcomes: Mapping[Key, Point | Failure]) -> Results:

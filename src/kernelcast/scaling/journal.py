@@ -8,13 +8,17 @@ from typing import TypeAlias
 
 from kernelcast.errors import KernelcastError
 from kernelcast.measure import DeviceInfo
+from kernelcast.support.checked import checked
 from kernelcast.support.files import write_whole
+from kernelcast.support.limits import load_json
 from kernelcast.support.tables import read_text
 
 FORMAT_VERSION = 1
 
 Cell: TypeAlias = tuple[int, int | None, int | None]
 """The SMs granted, and the core and memory clocks that were locked."""
+_Reading: TypeAlias = int | float | None
+"""A whole number stays one, and so is written to the table with no fraction."""
 
 
 @dataclass(frozen=True)
@@ -24,14 +28,14 @@ class Entry:
     sms: int
     locked_core_mhz: int | None
     locked_mem_mhz: int | None
-    core_mhz: float | None
+    core_mhz: _Reading
     """This and the next are observed."""
-    mem_mhz: float | None
+    mem_mhz: _Reading
     time_s: float
     power_w: float | None
     quick: bool
-    counters: Mapping[str, float | None]
-    capped_mhz: float | None = None
+    counters: Mapping[str, _Reading]
+    capped_mhz: _Reading = None
     """The lowest clock that the power cap held it to, if it did."""
 
     @property
@@ -47,18 +51,18 @@ def read_journal(path: Path, info: DeviceInfo) -> list[Entry]:
     """Empty if there is no file. One of another device is refused."""
     if not path.exists():
         return []
+    damaged, fix = f"{path} is damaged", "choose another output"
     try:
-        header, *lines = (json.loads(line) for line in read_text(path).splitlines() if line.strip())
+        header, *lines = (load_json(line) for line in read_text(path).splitlines() if line.strip())
         if header["format_version"] != FORMAT_VERSION:
-            raise KernelcastError(f"{path} has another format version; choose another output")
+            raise KernelcastError(f"{path} has another format version; {fix}")
         if header != _header(info):
             raise KernelcastError(
-                f"{path} is of another device ({header['device']}, {header['sms']} SMs); choose "
-                "another output"
+                f"{path} is of another device ({header['device']}, {header['sms']} SMs); {fix}"
             )
-        return [Entry(**line) for line in lines]
     except (ValueError, TypeError, KeyError) as error:
-        raise KernelcastError(f"{path} is damaged ({error}); choose another output") from error
+        raise KernelcastError(f"{damaged} ({error}); {fix}") from error
+    return [checked(Entry, line, damaged, fix) for line in lines]
 
 
 def add_entry(path: Path, info: DeviceInfo, entry: Entry) -> None:
