@@ -1,6 +1,5 @@
 """A validation as the bytes of an image file. Importing this module loads Matplotlib."""
 
-import io
 import textwrap
 
 from matplotlib.figure import Figure
@@ -8,6 +7,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 
 from kernelcast.accuracy.validation import Validation
 from kernelcast.accuracy.view import validation_subject
+from kernelcast.support.images import rendered
 from kernelcast.support.terminal import counted, percent
 
 _MARKERS = "os^Dv"
@@ -45,9 +45,7 @@ def validation_plot(validation: Validation, file_format: str) -> bytes:
     axes.legend(loc="upper left")
     axes.set_title(_title(validation), fontsize=9, parse_math=False)
 
-    image = io.BytesIO()
-    figure.savefig(image, format=file_format, dpi=130)
-    return image.getvalue()
+    return rendered(figure, file_format)
 
 
 def _title(validation: Validation) -> str:

@@ -1,10 +1,10 @@
 """A fitted model's time over a size, as the bytes of an image file. This loads Matplotlib."""
 
-import io
 from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
+from kernelcast.support.images import rendered
 from kernelcast.support.terminal import shortened
 from kernelcast.symbolic.fitted import Prediction
 
@@ -29,6 +29,4 @@ def size_plot(
     axes.grid(color="0.85", linewidth=0.5)
     axes.legend(fontsize=7)
     axes.set_title(title, fontsize=10, parse_math=False)
-    image = io.BytesIO()
-    figure.savefig(image, format=file_format, dpi=130)
-    return image.getvalue()
+    return rendered(figure, file_format)

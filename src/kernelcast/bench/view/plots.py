@@ -1,6 +1,5 @@
 """Plots of microbenchmark results, as the bytes of image files. Importing loads Matplotlib."""
 
-import io
 from collections.abc import Callable, Sequence
 
 from matplotlib.axes import Axes
@@ -12,6 +11,7 @@ from kernelcast.bench.inference.levels import Hierarchy
 from kernelcast.bench.inference.rates import TENSOR_UNITS, UNITS
 from kernelcast.bench.inference.readings import Readings
 from kernelcast.bench.results import Point
+from kernelcast.support.images import rendered
 from kernelcast.support.terminal import figures, size
 
 PLOTS = ("latency", "bandwidth", "roofline", "occupancy")
@@ -35,7 +35,7 @@ def latency_plot(hierarchy: Hierarchy, file_format: str) -> bytes:
     _footprint_axis(axes)
     _logarithmic_y(axes, "Latency (cycles)")
     axes.legend(loc="upper left")
-    return _image(figure, file_format)
+    return rendered(figure, file_format)
 
 
 def calibration_plots(calibration: Calibration, file_format: str) -> dict[str, bytes]:
@@ -46,7 +46,7 @@ def calibration_plots(calibration: Calibration, file_format: str) -> dict[str, b
         "roofline": _roofline(readings, calibration),
         "occupancy": _occupancy(readings),
     }
-    images = {name: _image(each, file_format) for name, each in figures_by_name.items() if each}
+    images = {name: rendered(each, file_format) for name, each in figures_by_name.items() if each}
     if calibration.hierarchy:
         images["latency"] = latency_plot(calibration.hierarchy, file_format)
     return {name: images[name] for name in PLOTS if name in images}
@@ -160,9 +160,3 @@ def _logarithmic_y(axes: Axes, label: str) -> None:
     axes.yaxis.set_major_locator(LogLocator(subs=steps))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,g}"))
     axes.yaxis.set_minor_formatter(NullFormatter())
-
-
-def _image(figure: Figure, file_format: str) -> bytes:
-    image = io.BytesIO()
-    figure.savefig(image, format=file_format, dpi=130)
-    return image.getvalue()

@@ -1,6 +1,5 @@
 """Scaling surfaces and explanations as images. Importing this module loads Matplotlib."""
 
-import io
 import math
 import textwrap
 
@@ -15,6 +14,7 @@ from kernelcast.scaling.forests import Forest
 from kernelcast.scaling.records import ScaledPoint
 from kernelcast.scaling.scaled_runs import ScaledKernel, ScaledRuns
 from kernelcast.scaling.view.forecast import AXIS_LABELS, setting_words
+from kernelcast.support.images import rendered
 from kernelcast.support.terminal import percent, printable, shortened
 
 _MOST_KERNELS, _MOST_LABELS, _BARS, _MOST_PAIRS = 40, 8, 8, 40
@@ -30,7 +30,7 @@ def surfaces_plot(scaled: ScaledRuns, file_format: str) -> bytes:
     rows = figure.subfigures(len(scaled.kernels), squeeze=False)[:, 0]
     for row, kernel in zip(rows, scaled.kernels, strict=True):
         _surfaces(row, kernel, scaled)
-    return _image(figure, file_format)
+    return rendered(figure, file_format, dpi=100)
 
 
 def explanation_plot(explanation: ScalingExplanation, file_format: str) -> bytes:
@@ -43,13 +43,7 @@ def explanation_plot(explanation: ScalingExplanation, file_format: str) -> bytes
         _forest(row, forest, explanation.table + " (simulated)" * explanation.simulated)
     if explanation.comparison:
         _comparison(rows[-1], explanation.comparison)
-    return _image(figure, file_format)
-
-
-def _image(figure: Figure, file_format: str) -> bytes:
-    image = io.BytesIO()
-    figure.savefig(image, format=file_format, dpi=100)
-    return image.getvalue()
+    return rendered(figure, file_format, dpi=100)
 
 
 def _surfaces(row: SubFigure, kernel: ScaledKernel, scaled: ScaledRuns) -> None:
