@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from kernelcast.bench.inference.chases import recorded_geometry
-from kernelcast.bench.inference.geometry import find_capacity, infer_geometry
+from kernelcast.bench.inference.geometry import infer_geometry
 from kernelcast.bench.inference.readings import Readings
 from kernelcast.bench.results import Header, Point, Results
 
@@ -151,6 +151,6 @@ def test_recorded_traces_give_the_published_l1_size(data_dir, gpu):
     def replay(array_bytes, _stride_bytes):
         return traces[min((size for size in traces if size >= array_bytes), default=max(traces))]
 
-    capacity = find_capacity(replay, 32)
+    capacity = infer_geometry(replay).capacity_bytes
     assert capacity == max(size for size, trace in traces.items() if max(trace) < 2 * min(trace))
     assert capacity == pytest.approx(int(facts["memory.l1.size"]), rel=0.01)

@@ -33,7 +33,7 @@ def tune(
     ] = None,
     restrictions: Annotated[
         list[str] | None,
-        Option("--restrict", "--restriction", metavar="EXPRESSION", help="Such as 'X*Y <= 1024'."),
+        Option("--restrict", metavar="EXPRESSION", help="Such as 'X*Y <= 1024'."),
     ] = None,
     rows: Annotated[
         Path | None, Option(metavar="TABLE", help="Take the space from a table's rows.")

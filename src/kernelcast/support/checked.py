@@ -2,7 +2,7 @@
 
 import functools
 import json
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from kernelcast.errors import KernelcastError
 
@@ -22,7 +22,7 @@ def checked(kind: type[_T], document: object, place: object, fix: str) -> _T:
     # Only from JSON does strict pydantic make dataclasses of objects, and tuples of lists.
     text = json.dumps([document], ensure_ascii=False).encode(errors="replace")
     try:
-        record: _T = _adapter(kind).validate_json(text)[0]
+        record: _T = _adapter(cast(type, kind)).validate_json(text)[0]
     except ValidationError as error:
         faults = [(_key(document, each), each) for each in error.errors()]
         key, first = max(faults, key=lambda fault: len(fault[0]))  # of a union, the nearest kind

@@ -59,10 +59,6 @@ class Prediction:
     unpriced: tuple[str, ...] = ()
     """The kinds of work in the kernel for which the formula has no feature."""
 
-    @property
-    def is_upper_bound(self) -> bool:
-        return bool(self.upper_bounds)
-
     def _repr_html_(self) -> str:
         spread = "" if self.uncertainty_s is None else f" ± {self.uncertainty_s:.2g}"
         rows = [(term, f"{cost_s:.3g}") for term, cost_s in self.terms_s.items()]

@@ -14,7 +14,6 @@ class Attribute(enum.IntEnum):
     FRAME_SIZE = 0x11
     MIN_STACK_SIZE = 0x12
     PARAMETER = 0x17
-    CALL_STACK_SIZE = 0x1E
     REGISTERS = 0x2F
     BLOCKS_PER_CLUSTER = 0x3D
     LARGE_PARAMETER = 0x45

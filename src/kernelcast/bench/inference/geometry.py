@@ -19,6 +19,7 @@ of the stride. The chase starts from an empty cache and makes one untimed pass f
 time at least one whole pass: a shorter trace can miss an overflow, and cannot show sets or ways.
 """
 
+_ELEMENT_BYTES = 4
 _SMALLEST_BYTES = 256
 _COARSE_STRIDE_BYTES = 32
 _CONFIRMATIONS = 4
@@ -70,25 +71,22 @@ class _Chaser:
         return not all(next(passes).any() for _ in range(_CONFIRMATIONS))
 
 
-def infer_geometry(
-    probe: Probe, max_bytes: int = 1 << 20, min_stride_bytes: int = 4
-) -> CacheGeometry:
+def infer_geometry(probe: Probe, max_bytes: int = 1 << 20) -> CacheGeometry:
     """The geometry of the nearest cache, if it is smaller than `max_bytes`.
 
-    Strides are multiples of `min_stride_bytes`, the size of the chase's element. Arrays reach
-    14 times the capacity. Lines and sectors are taken to be powers of two.
+    Strides are multiples of the size of the chase's element. Arrays reach 14 times the capacity.
+    Lines and sectors are taken to be powers of two.
     """
-    chaser = _chaser(probe, min_stride_bytes)
-    coarse = max(_COARSE_STRIDE_BYTES, min_stride_bytes)
-    too_large = _first_overflow(chaser, coarse, max_bytes)
+    chaser = _chaser(probe, _ELEMENT_BYTES)
+    too_large = _first_overflow(chaser, _COARSE_STRIDE_BYTES, max_bytes)
     if too_large is None:
         return CacheGeometry(chaser.hit_cycles)
-    thrashing = chaser.latencies(2 * too_large, min_stride_bytes)
+    thrashing = chaser.latencies(2 * too_large, _ELEMENT_BYTES)
     slow = thrashing > chaser.threshold_cycles
     if not slow.any():
         return CacheGeometry(chaser.hit_cycles)
     miss_cycles = float(np.median(thrashing[slow]))
-    sector = _alignment(np.flatnonzero(slow) * min_stride_bytes, min_stride_bytes, too_large)
+    sector = _alignment(np.flatnonzero(slow) * _ELEMENT_BYTES, _ELEMENT_BYTES, too_large)
     capacity = _largest_fit(chaser, sector, too_large)
     known = chaser.hit_cycles, miss_cycles, capacity or None, sector
 
@@ -103,19 +101,12 @@ def infer_geometry(
     line = _confirmed_line(chaser, miss_shares, capacity, way_bytes, sector)
     if line is None:
         repeats = miss_shares[miss_shares > _MOST].sum() >= _MOST * miss_shares.sum()
-        line = _line_by_skipping(chaser, overflow, capacity, sector, min_stride_bytes)
+        line = _line_by_skipping(chaser, overflow, capacity, sector)
         return CacheGeometry(*known, line, lru=None if repeats else False)
     ways = capacity // way_bytes
     # LRU evicts each line of the overflowing set just before the chase returns to it.
     lru = bool(miss_shares[:: way_bytes // sector].mean() > 0.97) if ways > 1 else None
     return CacheGeometry(*known, line, way_bytes // line, ways, lru)
-
-
-def find_capacity(probe: Probe, stride_bytes: int, max_bytes: int = 1 << 20) -> int | None:
-    """The largest array that a chase of this stride reads without a miss, if below `max_bytes`."""
-    chaser = _chaser(probe, stride_bytes)
-    too_large = _first_overflow(chaser, stride_bytes, max_bytes)
-    return None if too_large is None else _largest_fit(chaser, stride_bytes, too_large)
 
 
 def _chaser(probe: Probe, stride_bytes: int) -> _Chaser:
@@ -182,11 +173,7 @@ def _confirmed_line(
 
 
 def _line_by_skipping(
-    chaser: _Chaser,
-    overflow: Sequence[NDArray[np.bool_]],
-    capacity: int,
-    sector: int,
-    min_stride_bytes: int,
+    chaser: _Chaser, overflow: Sequence[NDArray[np.bool_]], capacity: int, sector: int
 ) -> int | None:
     """The line size of a hashed cache: a stride must skip lines for a larger array to fit.
 
@@ -200,7 +187,7 @@ def _line_by_skipping(
     while line <= largest:
         for stride in (line * 3 // 2, line * 7 // 4):
             loads = (capacity + capacity // 16) // stride + 2
-            if stride % min_stride_bytes == 0 and chaser.fits(loads, stride):
+            if stride % _ELEMENT_BYTES == 0 and chaser.fits(loads, stride):
                 return line
         line *= 2
     return None
