@@ -73,13 +73,13 @@ class Header:
     arch: str
     driver: str
     sms: int
-    core_mhz: float | None
+    core_mhz: int | float | None
     """Nominal. Each point has the clock that was observed."""
     uuid: str | None = None
-    mem_mhz: float | None = None
+    mem_mhz: int | float | None = None
     memory_bytes: int | None = None
     l2_bytes: int | None = None
-    power_limit_w: float | None = None
+    power_limit_w: int | float | None = None
     warp_size: int = 32
     quick: bool = False
     started: str = ""
@@ -99,7 +99,7 @@ class Point:
     """Of one launch."""
     noise: float | None = None
     """The spread of the repeats, as a share of `time_s`."""
-    core_mhz: float | None = None
+    core_mhz: int | float | None = None
     throttled: bool = False
     busy: bool = False
     operations: float | None = None
