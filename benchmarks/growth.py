@@ -20,7 +20,7 @@ from kernelcast.sass.saved_listing import read_listings
 from kernelcast.scaling.table import read_scaling_table
 from kernelcast.tuning.measured import read_measured
 from kernelcast.tuning.problem import read_problem
-from kernelcast.tuning.space import Space
+from kernelcast.tuning.space import TuningSpace
 
 COPY = Path(__file__).parent.parent / "examples" / "copy.cu"
 MOST_RATIO = 20
@@ -90,7 +90,7 @@ def tuning_space(path: Path, values: int) -> Job:
 
     def launches() -> object:
         problem = read_problem(path)
-        space = Space(problem.parameters, ("N % 2 == 0",))
+        space = TuningSpace(problem.parameters, ("N % 2 == 0",))
         return [problem.launch(space.config(point)) for point in space.listed(values) or ()]
 
     return launches

@@ -21,7 +21,7 @@ from kernelcast.gpus import load_gpu
 from kernelcast.support.files import cache_dir
 from kernelcast.toolchain import build
 from kernelcast.tuning.problem import read_problem
-from kernelcast.tuning.space import Space
+from kernelcast.tuning.space import TuningSpace
 
 GPU = "rtx-3090"
 EXAMPLE = Path(__file__).resolve().parents[1] / "examples" / "tunable.cu"
@@ -69,7 +69,7 @@ def main() -> None:
     print(f"10^9 combinations, --budget 12: {seconds:.1f} s in all, {peak_bytes / 2**20:.0f} MiB")
 
     problem, arch = read_problem(convolution_problem()), load_gpu(GPU).arch
-    space = Space(problem.parameters, problem.conditions)
+    space = TuningSpace(problem.parameters, problem.conditions)
     rows = list(
         map(space.config, random.Random(0).sample(space.listed(10**6), options.configurations))
     )

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kernelcast.bench.results import Header, Point, Results, ResultStore
+from kernelcast.bench.results import Point, Results, ResultsHeader, ResultStore
 from kernelcast.gpus import load_gpu
 
 LOOP_SHARE = 0.97
@@ -49,7 +49,7 @@ def unusual_card(card_id):
 
 
 def results_of(gpu, **header):
-    reported = Header(
+    reported = ResultsHeader(
         "cuda", gpu.name, "nvidia", gpu.arch, "580.1", gpu.sms, 1900, l2_bytes=gpu.l2_bytes
     )
     points = [*_throughputs(gpu), *_latencies(gpu), *_overheads(gpu)]

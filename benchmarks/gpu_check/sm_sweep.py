@@ -12,7 +12,7 @@ from kernelcast.errors import KernelcastError
 from kernelcast.launch import Buffer
 from kernelcast.measure import DeviceInfo
 from kernelcast.scaling.collecting import Plan, collect_subjects
-from kernelcast.scaling.subjects import Subject
+from kernelcast.scaling.subjects import SweptLaunch
 from kernelcast.scaling.view.swept import swept_csv
 
 TABLE, JOURNAL = "sm-sweep/table.csv", "sm-sweep/runs.jsonl"
@@ -66,7 +66,7 @@ def score(archive: Archive) -> tuple[list[str], bool]:
     return [f"{line}, each application left out (target {TARGET:.0%}: {verdict})"], error <= TARGET
 
 
-def _subjects(catalogues: Path, info: DeviceInfo) -> Iterator[Subject]:
+def _subjects(catalogues: Path, info: DeviceInfo) -> Iterator[SweptLaunch]:
     """The middle and the largest launch, by bytes, of each CUDA kernel that may be fitted on."""
 
     def size_bytes(case: Case) -> int:
@@ -83,4 +83,4 @@ def _subjects(catalogues: Path, info: DeviceInfo) -> Iterator[Subject]:
         for case in (ordered[n] for n in sorted({len(ordered) // 2, len(ordered) - 1})):
             binary = case.binary(info)
             launch = StoredLaunch.of(case, info.sms, info.arch).launch()
-            yield Subject(f"{case.entry.file.stem}/{case.name}", binary, launch)
+            yield SweptLaunch(f"{case.entry.file.stem}/{case.name}", binary, launch)

@@ -12,7 +12,7 @@ from typing import Any
 from kernelcast.errors import KernelcastError
 from kernelcast.gpus import Gpu, load_gpu
 from kernelcast.toolchain import DEFAULT_CUDA
-from kernelcast.tuning.kernel_tuner_job import Job, import_kernel_tuner, objective_of
+from kernelcast.tuning.kernel_tuner_job import KernelTunerJob, import_kernel_tuner, objective_of
 from kernelcast.tuning.kernel_tuner_order import measure_in_order
 from kernelcast.tuning.listed import Failed, check_counts, search_listed
 
@@ -44,7 +44,7 @@ class ForecastStrategy:
         common = import_kernel_tuner("strategies.common")
         common.get_options(tuning_options.strategy_options, {}, unsupported=["x0"])
         run = common.CostFunc(searchspace, tuning_options, runner, snap=False)
-        job, gpu = Job.of_caller(self.cuda), self._card(runner)
+        job, gpu = KernelTunerJob.of_caller(self.cuda), self._card(runner)
         ranked, failed = self._forecasts(job, gpu, searchspace, tuning_options)
 
         def measure(values: _Values) -> float:
@@ -70,7 +70,7 @@ class ForecastStrategy:
             raise KernelcastError(f"{error}. Name it with ForecastStrategy(gpu=...)") from error
 
     def _forecasts(
-        self, job: Job, gpu: Gpu, space: Any, options: Any
+        self, job: KernelTunerJob, gpu: Gpu, space: Any, options: Any
     ) -> tuple[list[_Values], list[_Values]]:
         """The configurations with a forecast, best first, and those that failed."""
         objective, sign = options.objective[0], -1 if options.objective_higher_is_better[0] else 1

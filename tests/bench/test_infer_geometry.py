@@ -10,7 +10,7 @@ import pytest
 from kernelcast.bench.inference.chases import recorded_geometry
 from kernelcast.bench.inference.geometry import infer_geometry
 from kernelcast.bench.inference.readings import Readings
-from kernelcast.bench.results import Header, Point, Results
+from kernelcast.bench.results import Point, Results, ResultsHeader
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,10 @@ def test_saved_traces_give_the_geometry_again_unless_one_is_disturbed():
             points[shape] = Point("fine_chase", parameters, trace_cycles=tuple(chase(*shape)))
         return points[shape].trace_cycles
 
-    live, header = infer_geometry(probe), Header("cuda", "card", "nvidia", "sm_86", "1", 1, 1000)
+    live, header = (
+        infer_geometry(probe),
+        ResultsHeader("cuda", "card", "nvidia", "sm_86", "1", 1, 1000),
+    )
     *others, last = points.values()
     assert (live.sets, live.ways, live.lru) == (12, 4, False)
     assert recorded_geometry(Readings(Results(header, (*others, last)))) == live

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from kernelcast.bench.points import measure_point
-from kernelcast.bench.suite import Case, Random, Target, plan
+from kernelcast.bench.suite import Case, Random, SuiteTarget, plan
 from kernelcast.bench.workspace import Workspace, random_array
 from kernelcast.errors import MissingExtraError
 from kernelcast.measure import NoDeviceError, open_device
@@ -21,7 +21,7 @@ def space():
     except (NoDeviceError, MissingExtraError) as error:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(str(error))
     with device:
-        yield Workspace(device, Target(device.info, 1 << 30, quick=True))
+        yield Workspace(device, SuiteTarget(device.info, 1 << 30, quick=True))
 
 
 def cases(target):
@@ -42,7 +42,7 @@ def output_after(space, case, dtype, count, steps=STEPS):
 
 
 def test_every_kernel_of_the_full_suite_compiles(space):
-    for case in cases(Target(space.target.info, 4 << 30)):
+    for case in cases(SuiteTarget(space.target.info, 4 << 30)):
         assert space.kernel(case.source, case.kernel).threads_per_block >= case.threads
 
 

@@ -4,10 +4,12 @@ import dataclasses
 
 import pytest
 
-from kernelcast.bench.results import Failure, Header, Point, ResultStore, read_results
+from kernelcast.bench.results import Failure, Point, ResultsHeader, ResultStore, read_results
 from kernelcast.errors import KernelcastError
 
-HEADER = Header("cuda", "A card", "NVIDIA", "sm_86", "13.0", 82, 1695.0, started="2025-01-01")
+HEADER = ResultsHeader(
+    "cuda", "A card", "NVIDIA", "sm_86", "13.0", 82, 1695.0, started="2025-01-01"
+)
 POINTS = (
     Point("fp32", {"ilp": 1, "warps_per_sm": 1}, time_s=1e-3, latency_cycles=4.0),
     Point("fine_chase", {"array_bytes": 256, "stride_bytes": 32}, trace_cycles=(40, 41, 230)),

@@ -13,7 +13,7 @@ from kernelcast.bench.inference.chases import recorded_geometry
 from kernelcast.bench.inference.readings import Readings
 from kernelcast.bench.results import read_results
 from kernelcast.bench.runner import run_suite
-from kernelcast.bench.suite import Case, Target, plan
+from kernelcast.bench.suite import Case, SuiteTarget, plan
 from kernelcast.errors import CompileError, KernelcastError
 from kernelcast.measure import DeviceLostError, DeviceMemoryError
 
@@ -95,7 +95,7 @@ def test_saved_traces_give_the_cache_geometry(full):
 
 def test_a_trace_longer_than_one_window_is_joined_in_order():
     card = Card()
-    space = workspace.Workspace(card, Target(card.info, 1 << 30))
+    space = workspace.Workspace(card, SuiteTarget(card.info, 1 << 30))
     trace = fine_chase.time_loads(space, 20_016, 4)
     assert len(trace) == 6 * 5004 > 3 * fine_chase.WINDOW_LOADS
     misses = [index % 5004 % 16 == 0 for index in range(len(trace))]
@@ -211,7 +211,7 @@ def test_without_a_sensor_the_clock_comes_from_the_cycle_counter(path):
 @pytest.mark.parametrize("quick", [False, True])
 def test_a_large_card_gets_distinct_points_whose_arguments_fit(quick):
     info = cuda_info("sm_100", sms=148, l2_bytes=126 << 20, memory_bytes=180 << 30)
-    entries = plan(Target(info, 64 << 30, quick))
+    entries = plan(SuiteTarget(info, 64 << 30, quick))
     assert len(set(keys(entries))) == len(entries)
     for case in (entry for entry in entries if isinstance(entry, Case)):
         assert all(0 <= value < 1 << 32 for value in case.scalars(1))

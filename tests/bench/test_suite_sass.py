@@ -14,7 +14,7 @@ from bench.suite_card import cuda_info
 from kernels import ARCHITECTURES, launch_of
 
 from kernelcast.bench import fine_chase
-from kernelcast.bench.suite import Case, Chain, Target, plan
+from kernelcast.bench.suite import Case, PointerCycle, SuiteTarget, plan
 from kernelcast.bench.suite.target import power_of_two_above
 from kernelcast.bench.workspace import KERNELS
 from kernelcast.launch import Buffer
@@ -60,7 +60,7 @@ pytestmark = pytest.mark.parametrize("arch", ARCHITECTURES)
 
 @functools.cache
 def all_cases(arch):
-    entries = plan(Target(cuda_info(arch, sms=2, l2_bytes=256 << 10), 2 << 20))
+    entries = plan(SuiteTarget(cuda_info(arch, sms=2, l2_bytes=256 << 10), 2 << 20))
     return [entry for entry in entries if isinstance(entry, Case)]
 
 
@@ -290,7 +290,7 @@ def test_the_constant_table_holds_a_cycle_of_each_footprint(arch):
 
 
 def test_a_linked_chain_is_one_scattered_cycle(arch):
-    chain = Chain(links=45, stride_bytes=16384, skew_bytes=128)
+    chain = PointerCycle(links=45, stride_bytes=16384, skew_bytes=128)
     buffers = np.zeros(chain.size_bytes // 8, np.uint64), np.zeros(1, np.uint64), 0
     scalars = power_of_two_above(chain.links) - 1, chain.links, 16384, 128
     kernel = kernel_for(replace(fine_chase.CASE, kernel="link_chain"), arch)

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from kernelcast.cli import progress
-from kernelcast.toolchain.cache import Entry
+from kernelcast.toolchain.cache import CacheEntry
 from kernelcast.toolchain.stubs import stub_folder
 
 ROOT = Path(__file__).parents[2]
@@ -62,7 +62,7 @@ def test_doctor_reports_a_broken_compiler(cli, cache, monkeypatch):
 
 
 def test_clearing_removes_only_kernelcasts_entries(cli, cache, tmp_path):
-    Entry.of("modules", 1).write([b"code"])
+    CacheEntry.of("modules", 1).write([b"code"])
     stub_folder(["torch/extension.h"])
     (cache / "native").mkdir()
     (cache / "native" / f"_replay-{'0' * 24}.o").write_bytes(b"code")
@@ -75,7 +75,7 @@ def test_clearing_removes_only_kernelcasts_entries(cli, cache, tmp_path):
     (cache / "device-code").symlink_to(tmp_path / "linked")
     assert cli.json("doctor --clear-cache")["removed"]["entries"] == 3
     assert all((cache / name).read_text() == "mine" for name in others)
-    assert not (cache / "stubs").exists() and Entry.of("modules", 1).read() is None
+    assert not (cache / "stubs").exists() and CacheEntry.of("modules", 1).read() is None
     assert cli.json("doctor --clear-cache")["removed"]["entries"] == 0
 
 

@@ -12,7 +12,7 @@ from kernels import EXAMPLES
 
 from kernelcast import KernelcastError, load_gpu, predict, tune
 from kernelcast.toolchain import BuildOptions, build
-from kernelcast.toolchain.cache import Entry
+from kernelcast.toolchain.cache import CacheEntry
 from kernelcast.tuning import worker
 
 SOURCE = """\
@@ -71,7 +71,7 @@ def expected():
 
 
 def test_any_one_damaged_byte_is_a_miss(cache):
-    entry, parts = Entry.of("kind", 1), [b"", random.Random(0).randbytes(40), b"text" * 20]
+    entry, parts = CacheEntry.of("kind", 1), [b"", random.Random(0).randbytes(40), b"text" * 20]
     entry.write(parts)
     sound = entry.path.read_bytes()
     assert entry.read() == parts
@@ -104,10 +104,10 @@ def test_entries_and_folders(cache, monkeypatch, fault):
     def homeless():
         raise RuntimeError("Could not determine home directory.")
 
-    entry, files = Entry.of("parts", fault), {Path("a.h"): b"first", Path("in/b.h"): b"second"}
+    entry, files = CacheEntry.of("parts", fault), {Path("a.h"): b"first", Path("in/b.h"): b"second"}
     if fault in DAMAGE:
         entry.write([b"stored"])
-        Entry.of("files", fault).folder(files)
+        CacheEntry.of("files", fault).folder(files)
         damage(cache, fault)
     else:
         if fault == "a file":
@@ -118,7 +118,7 @@ def test_entries_and_folders(cache, monkeypatch, fault):
             refuse_writes(monkeypatch, cache, errno.ENOSPC if fault == "full" else errno.EROFS)
         entry.write([b"stored"])
     assert entry.read() is None
-    folder = Entry.of("files", fault).folder(files)
+    folder = CacheEntry.of("files", fault).folder(files)
     assert {name: (folder / name).read_bytes() for name in files} == files
     assert not list(cache.rglob(".*"))
 

@@ -27,7 +27,7 @@ from kernelcast.timing.memory.succession import Span, resident_shares
 from kernelcast.toolchain.source import without_comments
 from kernelcast.tuning.measured import read_measured
 from kernelcast.tuning.problem import TuningParameter, read_problem
-from kernelcast.tuning.space import Space
+from kernelcast.tuning.space import TuningSpace
 
 COPY = EXAMPLES / "copy.cu"
 HEADROOM_BYTES = 400 << 20
@@ -171,8 +171,8 @@ def test_odd_values_to_tune(values, message):
 
 
 def test_spaces_of_one_point(tmp_path):
-    assert Space(()).listed(1) == [()]
-    assert Space((), ("1 > 2",)).listed(1) == []
+    assert TuningSpace(()).listed(1) == [()]
+    assert TuningSpace((), ("1 > 2",)).listed(1) == []
     given, options = ["f32[64]", "f32[64]", 64], {"kernel": "copy", "jobs": 1, "model": "roofline"}
     (only,) = tune(COPY, "rtx-3090", 1, "B", given, params={"B": 64}, budget=5, **options).ranked
     assert only.config == {"B": 64}
@@ -187,10 +187,10 @@ def test_spaces_of_one_point(tmp_path):
 def test_spaces_that_take_too_much_work(monkeypatch):
     parameter = TuningParameter("N", tuple(range(1000)))
     with pytest.raises(KernelcastError, match="at most 500 parameters"):
-        Space((parameter,) * 501)
+        TuningSpace((parameter,) * 501)
     monkeypatch.setattr("kernelcast.tuning.space._MOST_EXTRA_STEPS", 500_000)
     with pytest.raises(KernelcastError, match="takes too long"):
-        Space((parameter,), ("N in range(100000)",)).listed(1000)
+        TuningSpace((parameter,), ("N in range(100000)",)).listed(1000)
 
 
 def test_a_file_with_the_longest_name_is_written(tmp_path):

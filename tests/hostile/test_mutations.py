@@ -32,7 +32,7 @@ from kernelcast.toolchain import build, list_kernels
 from kernelcast.toolchain.cubin import Cubin
 from kernelcast.tuning.measured import read_measured
 from kernelcast.tuning.problem import read_problem
-from kernelcast.tuning.space import Space
+from kernelcast.tuning.space import TuningSpace
 from kernelcast.workload.argument_notation import arguments
 from kernelcast.workload.inputs import read_workload
 from kernelcast.workload.launches import Launches
@@ -233,7 +233,7 @@ PROBLEM = {
 def test_t1_problems(fuzz):
     def read(path):
         problem = read_problem(path)
-        space = Space(problem.parameters, problem.conditions)
+        space = TuningSpace(problem.parameters, problem.conditions)
         for config in map(space.config, space.listed(1000) or ()):
             problem.launch(config), problem.build_options(config), problem.kernel_name(config)
 

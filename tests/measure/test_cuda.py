@@ -16,7 +16,7 @@ from kernels import EXAMPLES
 from stand_in import COLD_PENALTY, Api, Nvml, open_stand_in
 
 import kernelcast
-from kernelcast.bench.suite import Target
+from kernelcast.bench.suite import SuiteTarget
 from kernelcast.bench.workspace import Workspace
 from kernelcast.errors import LaunchError
 from kernelcast.launch import Buffer, Launch, Scalar, Struct, TensorMap
@@ -125,7 +125,7 @@ def test_an_older_driver_gets_code_that_it_can_load(card, api, tmp_path):
         for given in (launch, (file,)):
             result = kernelcast.measure_launch(given[0], device, *given[1:], quick=True)
             assert result.time_s == pytest.approx(1e-3) and "--cuda 11" in result.notes[-1]
-        suite = Workspace(device, Target(device.info, 1 << 20))
+        suite = Workspace(device, SuiteTarget(device.info, 1 << 20))
         assert suite.kernel("latency", "chase_l1").binary.compiler == "NVRTC 11.8"
         with pytest.raises(DeviceError, match="update the NVIDIA driver"):
             device.load(compile_source(SOURCE, "sm_86", "empty"))

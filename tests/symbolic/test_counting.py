@@ -97,7 +97,7 @@ def test_points_of_any_set_equal_enumeration(rows, modulus, steps):
     text = " and ".join("{}*x + {}*y + {}*z + {}*n + {} >= 0".format(*row) for row in rows)
     points = isl.Set(f"[n] -> {{[x,y,z]: 0<=x,y,z<n and (x+y) mod {modulus} = 0 and {text}}}")
     formula, exact = lattice.PointCounter(isl.Set("[n] -> {: n >= 0}"), steps).count(points)
-    program = evaluation.Program(evaluation.SizeSpace(("n",), polynomials.ONE, ""))
+    program = evaluation.EvaluationSource(evaluation.SizeSpace(("n",), polynomials.ONE, ""))
     evaluate = program.compile([program.name(formula)])
     for n in range(9):
         truth = sum(

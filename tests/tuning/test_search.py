@@ -10,12 +10,12 @@ from kernelcast import KernelcastError
 from kernelcast.support.executor import open_executor
 from kernelcast.tuning.problem import TuningParameter
 from kernelcast.tuning.search import Judge, explore
-from kernelcast.tuning.space import Space
+from kernelcast.tuning.space import TuningSpace
 
 
 def space_of(count, values, *conditions):
     names = "abcdefghi"[:count]
-    return Space(tuple(TuningParameter(name, tuple(values)) for name in names), conditions)
+    return TuningSpace(tuple(TuningParameter(name, tuple(values)) for name in names), conditions)
 
 
 def bowl(configs):

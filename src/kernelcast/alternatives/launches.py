@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
-from kernelcast.alternatives.same_work import Work, other_work, work_of
+from kernelcast.alternatives.same_work import LaunchWork, other_work, work_of
 from kernelcast.errors import CompileError, KernelcastError, LaunchError, TraceError
 from kernelcast.forecast import Forecast
 from kernelcast.forecaster.stages import forecast_setting, prepare
@@ -116,7 +116,11 @@ def _caps(setting: Setting, given: Forecast) -> list[int]:
 
 
 def _first_alike(
-    value: float, setting: Setting, work: Work, variants: Sequence[Variant], retiled: bool = False
+    value: float,
+    setting: Setting,
+    work: LaunchWork,
+    variants: Sequence[Variant],
+    retiled: bool = False,
 ) -> Alternative:
     reasons = []
     for variant in variants:

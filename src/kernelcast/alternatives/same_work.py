@@ -23,7 +23,7 @@ _FLOATING = (Unit.FP32, Unit.FP64, Unit.FP16, Unit.TENSOR)
 
 
 @dataclass(frozen=True)
-class Work:
+class LaunchWork:
     read_bytes: float
     written_bytes: float
     """Both are of global memory, by threads, without atomics."""
@@ -35,7 +35,7 @@ class Work:
     strays: bool
 
 
-def work_of(setting: Setting) -> Work:
+def work_of(setting: Setting) -> LaunchWork:
     trace, totals = setting.trace, setting.trace.totals
 
     def moved_bytes(kinds: frozenset[str], space: Space) -> float:
@@ -46,7 +46,7 @@ def work_of(setting: Setting) -> Work:
         return float(totals.threads * (totals.space == space) @ np.array(widths))
 
     extents = l2_traffic(setting, place(trace)).extents
-    return Work(
+    return LaunchWork(
         read_bytes=moved_bytes(opcodes.LOADS, Space.GLOBAL),
         written_bytes=moved_bytes(opcodes.STORES, Space.GLOBAL),
         reached_bytes=sum(each.stop - each.start for each in extents),
@@ -57,7 +57,7 @@ def work_of(setting: Setting) -> Work:
     )
 
 
-def other_work(given: Work, other: Work, retiled: bool) -> str | None:
+def other_work(given: LaunchWork, other: LaunchWork, retiled: bool) -> str | None:
     """How the other launch's work differs, if it does. Other tiles may read another amount."""
     if other.strays and not given.strays:
         return "an access falls outside its buffer"

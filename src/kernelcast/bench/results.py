@@ -63,7 +63,7 @@ def key_of(benchmark: str, parameters: Parameters) -> Key:
 
 
 @dataclass(frozen=True)
-class Header:
+class ResultsHeader:
     """The device that was measured, as it describes itself."""
 
     backend: str
@@ -142,7 +142,7 @@ class Failure:
 class Results:
     """The latest outcome of every point, in the order in which they were first tried."""
 
-    header: Header
+    header: ResultsHeader
     points: tuple[Point, ...] = ()
     failures: tuple[Failure, ...] = ()
 
@@ -164,7 +164,7 @@ def read_results(path: Path) -> Results:
 class ResultStore:
     """Appends outcomes to a file, after those of an earlier run on the same device."""
 
-    def __init__(self, path: Path, header: Header) -> None:
+    def __init__(self, path: Path, header: ResultsHeader) -> None:
         self.path, self.header = path, header
         self._outcomes: dict[Key, Point | Failure] = {}
         content = _read(path) if path.exists() else b""
@@ -203,7 +203,7 @@ _HEADER_START = b'{"record":"header"'
 _IDENTITY = ("backend", "name", "uuid", "sms", "driver", "quick")
 
 
-def _encode(record: Header | Point | Failure) -> bytes:
+def _encode(record: ResultsHeader | Point | Failure) -> bytes:
     document = {"record": type(record).__name__.lower(), **asdict(record)}
     return json.dumps(document, separators=(",", ":")).encode() + b"\n"
 
@@ -219,7 +219,7 @@ def _whole_lines(content: bytes) -> bytes:
     return content[: content.rfind(b"\n") + 1]
 
 
-def _parse(path: Path, content: bytes) -> tuple[Header, dict[Key, Point | Failure]]:
+def _parse(path: Path, content: bytes) -> tuple[ResultsHeader, dict[Key, Point | Failure]]:
     first, *rest = content.splitlines() or [b""]
     try:
         document = json.loads(first)
@@ -236,7 +236,9 @@ def _parse(path: Path, content: bytes) -> tuple[Header, dict[Key, Point | Failur
             f"{path} has format version {version}, and this kernelcast reads version "
             f"{FORMAT_VERSION}; upgrade kernelcast, or measure again into a new file"
         )
-    header = checked(Header, document, f"{path}, line 1, is damaged", "measure into a new file")
+    header = checked(
+        ResultsHeader, document, f"{path}, line 1, is damaged", "measure into a new file"
+    )
     outcomes: dict[Key, Point | Failure] = {}
     fix = "delete that line, and a resumed run measures its point again"
     for number, line in enumerate(rest, 2):
@@ -253,7 +255,7 @@ def _parse(path: Path, content: bytes) -> tuple[Header, dict[Key, Point | Failur
     return header, outcomes
 
 
-def _assemble(header: Header, outcomes: Mapping[Key, Point | Failure]) -> Results:
+def _assemble(header: ResultsHeader, outcomes: Mapping[Key, Point | Failure]) -> Results:
     points = tuple(outcome for outcome in outcomes.values() if isinstance(outcome, Point))
     failures: list[Failure] = []
     for outcome in outcomes.values():
@@ -265,7 +267,7 @@ def _assemble(header: Header, outcomes: Mapping[Key, Point | Failure]) -> Result
     return Results(header, points, tuple(failures))
 
 
-def _check_same_run(path: Path, stored: Header, wanted: Header) -> None:
+def _check_same_run(path: Path, stored: ResultsHeader, wanted: ResultsHeader) -> None:
     for name in _IDENTITY:
         if (old := getattr(stored, name)) != (new := getattr(wanted, name)):
             raise KernelcastError(

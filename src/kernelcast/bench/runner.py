@@ -7,8 +7,8 @@ from pathlib import Path
 
 from kernelcast.bench import fine_chase
 from kernelcast.bench.points import measure_idle, measure_point
-from kernelcast.bench.results import Failure, Header, Point, Results, ResultStore
-from kernelcast.bench.suite import Case, Target, plan
+from kernelcast.bench.results import Failure, Point, Results, ResultsHeader, ResultStore
+from kernelcast.bench.suite import Case, SuiteTarget, plan
 from kernelcast.bench.suite.target import cuda_only
 from kernelcast.bench.workspace import Workspace, memory_budget_bytes
 from kernelcast.errors import CompileError, LaunchError
@@ -28,7 +28,7 @@ def run_suite(
     the points done and the points in all.
     """
     store = ResultStore(results_path, _header(device, quick))
-    target = Target(device.info, memory_budget_bytes(device), quick)
+    target = SuiteTarget(device.info, memory_budget_bytes(device), quick)
     entries = plan(target)
     entries.append(
         fine_chase.CASE if target.cuda else cuda_only(fine_chase.BENCHMARK, "cycle counter")
@@ -56,9 +56,9 @@ def run_suite(
     return store.results
 
 
-def _header(device: Device, quick: bool) -> Header:
+def _header(device: Device, quick: bool) -> ResultsHeader:
     info = device.info
-    return Header(
+    return ResultsHeader(
         backend=info.backend,
         name=info.name,
         vendor=info.vendor,

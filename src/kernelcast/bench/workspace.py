@@ -8,8 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelcast.bench.suite.case import LOADS_PER_CHASE_STEP, SMALL_BYTES, Case, Chain, Random
-from kernelcast.bench.suite.target import MIB, Target, power_of_two_above, power_of_two_below
+from kernelcast.bench.suite.case import (
+    LOADS_PER_CHASE_STEP,
+    SMALL_BYTES,
+    Case,
+    PointerCycle,
+    Random,
+)
+from kernelcast.bench.suite.target import MIB, SuiteTarget, power_of_two_above, power_of_two_below
 from kernelcast.errors import CompileError
 from kernelcast.measure import Call, Device, DeviceError, DeviceMemoryError, LoadedKernel, Memory
 from kernelcast.toolchain import BuildOptions, KernelBinary, list_kernels
@@ -54,13 +60,13 @@ def random_array(data: Random) -> NDArray[Any]:
 class Workspace:
     """Compiles each source once, and keeps a buffer for as long as the next point can use it."""
 
-    def __init__(self, device: Device, target: Target) -> None:
+    def __init__(self, device: Device, target: SuiteTarget) -> None:
         self.device, self.target = device, target
         self._binaries: dict[str, dict[str, KernelBinary]] = {}
         self._rejected: dict[str, CompileError] = {}
         self._kernels: dict[str, LoadedKernel] = {}
         self._buffers: dict[str, Memory] = {}
-        self._contents: Random | Chain | None = None
+        self._contents: Random | PointerCycle | None = None
 
     def kernel(self, source: str, name: str) -> LoadedKernel:
         if source in self._rejected:
@@ -85,7 +91,7 @@ class Workspace:
                 self._release(role)
         for role in sizes.keys() - self._buffers.keys():
             self._buffers[role] = self.device.allocate(sizes[role])
-        if isinstance(case.data, Chain):
+        if isinstance(case.data, PointerCycle):
             self._contents = None
             self._link(case, case.data)
         elif case.data != self._contents:
@@ -143,7 +149,7 @@ class Workspace:
         for offset_bytes in range(0, data.size_bytes, tile.nbytes):
             self.device.upload(self._buffers["in"], tile, offset_bytes)
 
-    def _link(self, case: Case, chain: Chain) -> None:
+    def _link(self, case: Case, chain: PointerCycle) -> None:
         """Link the chain, and follow it once round, so that the caches hold what they then will."""
         threads = self.target.threads
         linking = replace(

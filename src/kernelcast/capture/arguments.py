@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from kernelcast.capture.code import DeviceKernel
-from kernelcast.capture.memory import Allocation, Memory
+from kernelcast.capture.memory import FollowedAllocation, FollowedMemory
 from kernelcast.capture.values import (
     MAP_BYTES,
-    Pointer,
+    DeviceAddress,
     TensorMaps,
     TiledMap,
     Value,
@@ -26,15 +26,17 @@ _POINTEES = {
 
 
 class Binder:
-    def __init__(self, memory: Memory, maps: TensorMaps, note: Callable[[str], None]) -> None:
+    def __init__(
+        self, memory: FollowedMemory, maps: TensorMaps, note: Callable[[str], None]
+    ) -> None:
         self._memory, self._maps, self._note = memory, maps, note
-        self._nested: dict[bytes, list[Allocation]] = {}
+        self._nested: dict[bytes, list[FollowedAllocation]] = {}
 
     def bind(
-        self, kernel: DeviceKernel, raw: bytes, variables: Sequence[Allocation]
+        self, kernel: DeviceKernel, raw: bytes, variables: Sequence[FollowedAllocation]
     ) -> tuple[tuple[Value, ...], tuple[tuple[str, Value], ...]]:
         """The arguments, and those variables of the kernel's module that the host has set."""
-        written: list[Allocation] = []
+        written: list[FollowedAllocation] = []
         arguments = tuple(
             self._argument(kernel, p, raw[p.offset : p.offset + p.size], written)
             for p in kernel.binary.parameters
@@ -44,23 +46,29 @@ class Binder:
             allocation.forget()
         return arguments, named
 
-    def _references(self, raw: bytes) -> dict[int, Pointer | TiledMap]:
-        found: dict[int, Pointer | TiledMap] = {**self._maps.among(raw)}
-        found.update((at, Pointer(*place)) for at, place in self._memory.pointers(raw).items())
+    def _references(self, raw: bytes) -> dict[int, DeviceAddress | TiledMap]:
+        found: dict[int, DeviceAddress | TiledMap] = {**self._maps.among(raw)}
+        found.update(
+            (at, DeviceAddress(*place)) for at, place in self._memory.pointers(raw).items()
+        )
         return {offset: found[offset] for offset in sorted(found)}
 
     def _argument(
-        self, kernel: DeviceKernel, parameter: Parameter, raw: bytes, written: list[Allocation]
+        self,
+        kernel: DeviceKernel,
+        parameter: Parameter,
+        raw: bytes,
+        written: list[FollowedAllocation],
     ) -> Value:
         declared, references = parameter.type or "", self._references(raw)
         if "*" in declared and not references and any(raw):
             self._note(f"{kernel.binary.name} gets a pointer into no allocation, saved as null")
             raw = bytes(len(raw))
         for offset, reference in references.items():
-            if isinstance(reference, Pointer) and len(raw) == 8:
+            if isinstance(reference, DeviceAddress) and len(raw) == 8:
                 reference = self._maps.at(reference) or reference
             allocation = target(reference).allocation
-            if isinstance(reference, Pointer) and declared.count("*") == 1:
+            if isinstance(reference, DeviceAddress) and declared.count("*") == 1:
                 pointee = declared.replace("const", "").replace("*", "").strip()
                 allocation.dtype = allocation.dtype or _POINTEES.get(pointee)
             contents = self._contents(kernel, allocation, written)
@@ -76,7 +84,10 @@ class Binder:
         return _value(raw, references)
 
     def _variables(
-        self, kernel: DeviceKernel, variables: Sequence[Allocation], written: list[Allocation]
+        self,
+        kernel: DeviceKernel,
+        variables: Sequence[FollowedAllocation],
+        written: list[FollowedAllocation],
     ) -> Iterator[tuple[str, Value]]:
         constants = {constant.name for constant in kernel.binary.constants}
         others = {variable.name for variable in kernel.binary.variables}
@@ -96,7 +107,10 @@ class Binder:
             yield name, _value(raw, references)
 
     def _contents(
-        self, kernel: DeviceKernel, allocation: Allocation, written: list[Allocation]
+        self,
+        kernel: DeviceKernel,
+        allocation: FollowedAllocation,
+        written: list[FollowedAllocation],
     ) -> bytes | int | None:
         """Addresses mean nothing outside the program, so a buffer that holds some is unknown."""
         if allocation.host_visible:
@@ -115,7 +129,7 @@ class Binder:
         return None
 
 
-def _value(raw: bytes, references: dict[int, Pointer | TiledMap]) -> Value:
+def _value(raw: bytes, references: dict[int, DeviceAddress | TiledMap]) -> Value:
     blank = bytearray(raw)
     for offset, reference in references.items():
         size = min(MAP_BYTES if isinstance(reference, TiledMap) else 8, len(raw) - offset)

@@ -13,7 +13,7 @@ from kernelcast.toolchain.cache import digest
 from kernelcast.toolchain.names import demangle, matching
 
 
-class Module:
+class RegisteredFatbin:
     """A fatbin, which holds the kernels of one source file. `program` is named in messages."""
 
     def __init__(self, image: bytes, folder: Path, arch: str, program: str) -> None:
@@ -48,7 +48,7 @@ class Module:
 
 @dataclass(eq=False)
 class DeviceKernel:
-    module: Module
+    module: RegisteredFatbin
     binary: KernelBinary
 
     @functools.cached_property

@@ -10,7 +10,7 @@ _SCAN_BYTES = 8
 
 
 @dataclass(eq=False)
-class Allocation:
+class FollowedAllocation:
     """Its contents are followed if it is within the data limit."""
 
     address: int
@@ -54,28 +54,28 @@ class Allocation:
         self.computed, self.contents, self._unknown = True, None, None
 
 
-class Memory:
+class FollowedMemory:
     def __init__(self, data_limit_bytes: int) -> None:
         self._limit = data_limit_bytes
         self._starts: list[int] = []
-        self._allocations: list[Allocation] = []
+        self._allocations: list[FollowedAllocation] = []
         self.used_bytes = 0
 
     def allocate(self, address: int, size_bytes: int, host_visible: bool) -> None:
         """Addresses only ever rise."""
         self._starts.append(address)
         followed = size_bytes <= self._limit
-        self._allocations.append(Allocation(address, size_bytes, followed, host_visible))
+        self._allocations.append(FollowedAllocation(address, size_bytes, followed, host_visible))
         self.used_bytes += size_bytes
 
-    def find(self, address: int) -> Allocation | None:
+    def find(self, address: int) -> FollowedAllocation | None:
         """The allocation that an address is in, or just past the end of."""
         index = bisect.bisect_right(self._starts, address) - 1
         if index >= 0 and address <= self._starts[index] + self._allocations[index].size_bytes:
             return self._allocations[index]
         return None
 
-    def pointers(self, raw: bytes) -> dict[int, tuple[Allocation, int]]:
+    def pointers(self, raw: bytes) -> dict[int, tuple[FollowedAllocation, int]]:
         """By their place in `raw`: the aligned words that point into an allocation, and how far."""
         if not self._starts:
             return {}

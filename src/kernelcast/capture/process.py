@@ -9,9 +9,9 @@ from pathlib import Path
 from kernelcast.capture import queries
 from kernelcast.capture.arguments import Binder
 from kernelcast.capture.channel import Reply, Request
-from kernelcast.capture.code import DeviceKernel, Module
+from kernelcast.capture.code import DeviceKernel, RegisteredFatbin
 from kernelcast.capture.graphs import Graphs
-from kernelcast.capture.memory import Allocation, Memory
+from kernelcast.capture.memory import FollowedAllocation, FollowedMemory
 from kernelcast.capture.recording import Recording
 from kernelcast.capture.records import CaptureError
 from kernelcast.capture.values import Recorded, TensorMaps
@@ -26,18 +26,18 @@ STATIC_RUNTIME = (
 )
 
 
-class Process:
+class CapturedProcess:
     def __init__(
         self, recording: Recording, gpu: Gpu, folder: Path, program: str, data_limit_bytes: int
     ) -> None:
         self._recording, self._gpu, self._folder, self._program = recording, gpu, folder, program
-        self._memory = Memory(data_limit_bytes)
+        self._memory = FollowedMemory(data_limit_bytes)
         self._maps = TensorMaps(self._memory)
         self._binder = Binder(self._memory, self._maps, recording.note)
         self._graphs = Graphs()
-        self._modules: dict[int, Module] = {}
+        self._modules: dict[int, RegisteredFatbin] = {}
         self._kernels: dict[int, DeviceKernel] = {}
-        self._variables: dict[Module, list[Allocation]] = {}
+        self._variables: dict[RegisteredFatbin, list[FollowedAllocation]] = {}
         self._streams: set[int] = set()
 
     def __call__(self, request: Request) -> Reply:
@@ -66,7 +66,7 @@ class Process:
         return Reply(0, struct.pack("<2Q", max(total - self._memory.used_bytes, 0), total))
 
     def _on_module(self, image: bytes, handle: int, *_: int) -> None:
-        self._modules[handle] = Module(image, self._folder, self._gpu.arch, self._program)
+        self._modules[handle] = RegisteredFatbin(image, self._folder, self._gpu.arch, self._program)
 
     def _on_kernel(self, symbol: bytes, handle: int, module: int, *_: int) -> Reply:
         kernel = self._kernels[handle] = self._modules[module].kernel(symbol.decode())
@@ -196,5 +196,5 @@ class Process:
         return _DONE if self._graphs.launch(graph) else _INVALID_VALUE
 
 
-def _overruns(allocation: Allocation | None, address: int, size: int) -> bool:
+def _overruns(allocation: FollowedAllocation | None, address: int, size: int) -> bool:
     return allocation is not None and address + size > allocation.address + allocation.size_bytes

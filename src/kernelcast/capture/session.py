@@ -9,7 +9,7 @@ from pathlib import Path
 from kernelcast.capture import stand_in
 from kernelcast.capture.channel import Stop, run_program
 from kernelcast.capture.linkage import Linkage, read_linkage
-from kernelcast.capture.process import STATIC_RUNTIME, Process
+from kernelcast.capture.process import STATIC_RUNTIME, CapturedProcess
 from kernelcast.capture.queries import limits_of
 from kernelcast.capture.recording import Recording
 from kernelcast.capture.records import Capture, CaptureError
@@ -60,7 +60,7 @@ def capture(
                 words,
                 variables,
                 folder,
-                lambda: Process(recording, card, folder, words[0], data_limit_bytes),
+                lambda: CapturedProcess(recording, card, folder, words[0], data_limit_bytes),
             )
             failure = _ending(words[0], status, recording)
         except Stop:

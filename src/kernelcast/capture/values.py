@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from kernelcast.capture.code import DeviceKernel
-from kernelcast.capture.memory import Allocation, Memory
+from kernelcast.capture.memory import FollowedAllocation, FollowedMemory
 from kernelcast.launch import ELEMENT_BYTES, Dim3
 
 MAP_BYTES = 128
@@ -16,8 +16,8 @@ _MAP_SWIZZLES = (0, 32, 64, 128)
 
 
 @dataclass(frozen=True)
-class Pointer:
-    allocation: Allocation
+class DeviceAddress:
+    allocation: FollowedAllocation
     offset_bytes: int
     contents: bytes | int | None = None
     """Of the whole allocation, as the launch finds it."""
@@ -27,7 +27,7 @@ class Pointer:
 class TiledMap:
     """Dimensions run from the outermost, and strides are in elements."""
 
-    pointer: Pointer
+    pointer: DeviceAddress
     dtype: str
     shape: tuple[int, ...]
     strides: tuple[int, ...]
@@ -40,7 +40,7 @@ class Value:
     """A parameter or a variable."""
 
     raw: bytes
-    references: tuple[tuple[int, Pointer | TiledMap], ...] = ()
+    references: tuple[tuple[int, DeviceAddress | TiledMap], ...] = ()
     """By offset. A map in eight bytes is a pointer to one in device memory."""
 
 
@@ -58,7 +58,7 @@ class Recorded:
 class TensorMaps:
     """Those that the program has encoded. Its 128 bytes hold only a mark and a number."""
 
-    def __init__(self, memory: Memory) -> None:
+    def __init__(self, memory: FollowedMemory) -> None:
         self._memory = memory
         self._numbers: dict[TiledMap, int] = {}
         self._maps: list[TiledMap] = []
@@ -76,7 +76,7 @@ class TensorMaps:
         dtype = _MAP_TYPES[kind]
         allocation.dtype = allocation.dtype or dtype
         strides = (1, *(stride // ELEMENT_BYTES[dtype] for stride in strides_bytes[1:]))
-        pointer = Pointer(allocation, address - allocation.address)
+        pointer = DeviceAddress(allocation, address - allocation.address)
         made = TiledMap(
             pointer, dtype, shape[::-1], strides[::-1], box[::-1], _MAP_SWIZZLES[swizzle]
         )
@@ -93,19 +93,19 @@ class TensorMaps:
             offset = raw.find(_MAP_MARK, offset + MAP_BYTES)
         return found
 
-    def at(self, pointer: Pointer) -> TiledMap | None:
+    def at(self, pointer: DeviceAddress) -> TiledMap | None:
         if not isinstance(contents := pointer.allocation.contents, bytes):
             return None
         return self.among(contents[pointer.offset_bytes : pointer.offset_bytes + MAP_BYTES]).get(0)
 
 
 def with_contents(
-    reference: Pointer | TiledMap, contents: bytes | int | None
-) -> Pointer | TiledMap:
-    if isinstance(reference, Pointer):
+    reference: DeviceAddress | TiledMap, contents: bytes | int | None
+) -> DeviceAddress | TiledMap:
+    if isinstance(reference, DeviceAddress):
         return replace(reference, contents=contents)
     return replace(reference, pointer=replace(reference.pointer, contents=contents))
 
 
-def target(reference: Pointer | TiledMap) -> Pointer:
-    return reference if isinstance(reference, Pointer) else reference.pointer
+def target(reference: DeviceAddress | TiledMap) -> DeviceAddress:
+    return reference if isinstance(reference, DeviceAddress) else reference.pointer

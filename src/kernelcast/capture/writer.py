@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelcast.capture.memory import Allocation
+from kernelcast.capture.memory import FollowedAllocation
 from kernelcast.capture.recording import Recording
 from kernelcast.capture.records import CapturedLaunch
-from kernelcast.capture.values import Pointer, Recorded, TiledMap, Value
+from kernelcast.capture.values import DeviceAddress, Recorded, TiledMap, Value
 from kernelcast.launch import ELEMENT_BYTES, Dim3
 from kernelcast.launch_files import (
     KernelEntry,
@@ -69,7 +69,7 @@ class _Speller:
 
     def __init__(self, folder: str) -> None:
         self._folder = folder
-        self._names: dict[Allocation, dict[bytes | int | None, str]] = {}
+        self._names: dict[FollowedAllocation, dict[bytes | int | None, str]] = {}
         self.buffers: dict[str, str] = {}
         self.arrays: dict[str, NDArray[Any]] = {}
         self.code: dict[str, bytes] = {}
@@ -112,13 +112,13 @@ class _Speller:
     def _bytes(self, value: Value) -> str:
         return bytes_text(value.raw, {at: self._reference(to) for at, to in value.references})
 
-    def _reference(self, to: Pointer | TiledMap) -> str:
-        if isinstance(to, Pointer):
+    def _reference(self, to: DeviceAddress | TiledMap) -> str:
+        if isinstance(to, DeviceAddress):
             return pointer_text(self._buffer(to), to.offset_bytes)
         pointer = self._reference(to.pointer)
         return tensor_map_text(pointer, to.dtype, to.shape, to.strides, to.box, to.swizzle_bytes)
 
-    def _buffer(self, pointer: Pointer) -> str:
+    def _buffer(self, pointer: DeviceAddress) -> str:
         """An allocation has one name for each of the contents that launches find in it."""
         allocation, contents = pointer.allocation, pointer.contents
         versions = self._names.setdefault(allocation, {})
@@ -128,7 +128,7 @@ class _Speller:
             versions[contents], self.buffers[name] = name, self._definition(allocation, contents)
         return versions[contents]
 
-    def _definition(self, allocation: Allocation, contents: bytes | int | None) -> str:
+    def _definition(self, allocation: FollowedAllocation, contents: bytes | int | None) -> str:
         dtype, size = allocation.dtype or "i32", allocation.size_bytes
         dtype = "u8" if size % ELEMENT_BYTES[dtype] else dtype
         if isinstance(contents, bytes):

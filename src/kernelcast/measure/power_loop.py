@@ -19,7 +19,7 @@ _LEAST_COUNTER_STEPS = 5
 
 
 @dataclass(frozen=True)
-class Loop:
+class PowerLoop:
     power_w: float
     time_s: float
     """Per launch, with any time for which the device waited for the host."""
@@ -57,7 +57,7 @@ class _Meter:
         return fmean(self._powers_w) if self._powers_w else None
 
 
-def meter_loop(device: Device, call: Call, launch_s: float, effort: Effort) -> Loop | None:
+def meter_loop(device: Device, call: Call, launch_s: float, effort: Effort) -> PowerLoop | None:
     """Launch back to back while reading the sensor. None if there is none, or no time for it."""
     if (settle_s := _settling_s(device, effort)) is None:
         return None
@@ -86,7 +86,7 @@ def meter_loop(device: Device, call: Call, launch_s: float, effort: Effort) -> L
         device.wait(pending, call, patience_s)
     if (power_w := meter.power_w()) is None:
         return None
-    return Loop(
+    return PowerLoop(
         power_w,
         (finishes_s[-1] - finishes_s[0]) / (len(finishes_s) - 1) / count,
         known_median(state.core_mhz for state in meter.states),

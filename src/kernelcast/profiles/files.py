@@ -8,7 +8,7 @@ from kernelcast.profiles.formats import FORMATS
 from kernelcast.profiles.launches import Export
 from kernelcast.profiles.numbers import Numbers
 from kernelcast.profiles.records import Decimal
-from kernelcast.profiles.source import Format, Header, Source
+from kernelcast.profiles.source import ExportFile, Format, HeaderLine
 from kernelcast.support.tables import DELIMITERS, stream_lines
 
 _NCU_EXPORT = "ncu --import {0} --csv --page raw --print-units base > {1}"
@@ -39,7 +39,7 @@ def read_export(
     form, header = _recognise(path)
     usual = None if form.localised else "," if header.delimiter == ";" else "."
     numbers = Numbers(_MARKS[decimal], usual)
-    source = Source(path, header, numbers, index)
+    source = ExportFile(path, header, numbers, index)
     form.read(source)
     if text := numbers.doubts(whole=False):
         raise KernelcastError(
@@ -48,7 +48,7 @@ def read_export(
         )
     if numbers.misread():
         source.export.launches.clear()
-        source = Source(path, header, numbers, index)
+        source = ExportFile(path, header, numbers, index)
         form.read(source)
     export = source.export
     if not export.launches and not export.logs:
@@ -67,9 +67,9 @@ def read_export(
     return form, export
 
 
-def _recognise(path: Path) -> tuple[Format, Header]:
+def _recognise(path: Path) -> tuple[Format, HeaderLine]:
     _refuse_reports(path)
-    guess: tuple[Format, Header] | None = None
+    guess: tuple[Format, HeaderLine] | None = None
     complaint, empty = "", True
     for number, text in enumerate(stream_lines(path), 1):
         if guess and number > guess[1].number + _LINES_AFTER_A_SAMPLE:
@@ -87,7 +87,7 @@ def _recognise(path: Path) -> tuple[Format, Header]:
                 complaint = f"; the profiler said: {text.strip()[:300]!r}"
             continue
         for delimiter in sorted(filter(text.count, DELIMITERS), key=text.count)[::-1] or ",":
-            header = Header.split(number, text, delimiter)
+            header = HeaderLine.split(number, text, delimiter)
             for form in FORMATS:
                 if form.begins(header):
                     if not form.headless:

@@ -48,7 +48,7 @@ class Metrics(Mapping[str, float]):
 
 
 @dataclass(slots=True)
-class Launch:
+class ProfiledRow:
     """One launch or summary row, filled in as its rows are read."""
 
     name: str
@@ -69,7 +69,7 @@ class Launch:
 class Export:
     """The contents of one file."""
 
-    launches: list[Launch] = field(default_factory=list)
+    launches: list[ProfiledRow] = field(default_factory=list)
     summary: bool = False
     """Whether each entry is the mean of a kernel's launches."""
     counters: set[str] = field(default_factory=set)

@@ -7,10 +7,10 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from functools import lru_cache
 
-from kernelcast.profiles.launches import Export, Launch, Metrics
+from kernelcast.profiles.launches import Export, Metrics, ProfiledRow
 
 _DECORATION = re.compile(r"^void |\[clone \.kd\]$|\(\.kd\)$|\.kd$|\s")
-_Key = Callable[[Launch], Hashable]
+_Key = Callable[[ProfiledRow], Hashable]
 
 
 def join(exports: Sequence[Export]) -> Export:
@@ -79,7 +79,7 @@ def _stem(name: str) -> str:
     return _signature(name).replace("(anonymousnamespace)::", "").partition("(")[0]
 
 
-def _key(ours: Sequence[Launch], theirs: Sequence[Launch]) -> _Key:
+def _key(ours: Sequence[ProfiledRow], theirs: Sequence[ProfiledRow]) -> _Key:
     """What two launches must share: the name, and the grid's size where all have one."""
     overloaded = set()
     for launches in (ours, theirs):
@@ -89,7 +89,7 @@ def _key(ours: Sequence[Launch], theirs: Sequence[Launch]) -> _Key:
         overloaded |= {stem for stem, found in signatures.items() if len(found) > 1}
     sized = all(launch.grid for launches in (ours, theirs) for launch in launches)
 
-    def key(launch: Launch) -> Hashable:
+    def key(launch: ProfiledRow) -> Hashable:
         stem = _stem(launch.name)
         name = _signature(launch.name) if stem in overloaded else stem
         return name, math.prod(launch.grid) if sized and launch.grid else None
@@ -97,14 +97,14 @@ def _key(ours: Sequence[Launch], theirs: Sequence[Launch]) -> _Key:
     return key
 
 
-def _groups(launches: Sequence[Launch], key: _Key) -> dict[Hashable, list[Launch]]:
+def _groups(launches: Sequence[ProfiledRow], key: _Key) -> dict[Hashable, list[ProfiledRow]]:
     groups = defaultdict(list)
     for launch in launches:
         groups[key(launch)].append(launch)
     return groups
 
 
-def _mean(group: Sequence[Launch]) -> Launch:
+def _mean(group: Sequence[ProfiledRow]) -> ProfiledRow:
     def mean(values: Sequence[float | None]) -> float | None:
         known = [
             (v, launch.calls) for v, launch in zip(values, group, strict=True) if v is not None
@@ -123,7 +123,7 @@ def _mean(group: Sequence[Launch]) -> Launch:
     return launch
 
 
-def _fill(launch: Launch, other: Launch, retime: bool) -> None:
+def _fill(launch: ProfiledRow, other: ProfiledRow, retime: bool) -> None:
     if other.time_s and (retime or launch.time_s is None):
         launch.time_s = other.time_s
     if other.grid and other.block and (not launch.grid or launch.grid[1:] == (1, 1)):

@@ -11,7 +11,7 @@ from kernelcast.counts import Counts
 from kernelcast.errors import KernelcastError
 from kernelcast.profiles.counters import derive, evaluators
 from kernelcast.profiles.files import read_export
-from kernelcast.profiles.launches import Export, Launch, Metrics
+from kernelcast.profiles.launches import Export, Metrics, ProfiledRow
 from kernelcast.profiles.logs import mean_where
 from kernelcast.profiles.matches import join
 from kernelcast.profiles.records import Decimal, GpuLog, PowerLog, Profile, ProfiledKernel, Quality
@@ -64,7 +64,7 @@ def read_profile(paths: Sequence[str | Path], *, decimal: Decimal | None = None)
 
 
 def _kernels(
-    launches: list[Launch], index: Mapping[str, int], log: GpuLog | None
+    launches: list[ProfiledRow], index: Mapping[str, int], log: GpuLog | None
 ) -> tuple[ProfiledKernel, ...]:
     """Empties `launches` as it goes, so that a large export is not held twice."""
     plan = evaluators(index)
@@ -110,7 +110,7 @@ def _whole(value: float | None) -> int | None:
 
 
 def _power(
-    launch: Launch, log: GpuLog | None
+    launch: ProfiledRow, log: GpuLog | None
 ) -> tuple[float | None, Literal["matched by time", "busy mean"] | None]:
     if log is None:
         return None, None

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kernelcast.errors import KernelcastError
-from kernelcast.profiles.launches import Export, Launch, Metrics, Shape
+from kernelcast.profiles.launches import Export, Metrics, ProfiledRow, Shape
 from kernelcast.profiles.numbers import Numbers
 from kernelcast.profiles.records import Profiler
 from kernelcast.support.tables import column_key, split_cells, stream_lines
 
 
 @dataclass(frozen=True)
-class Header:
+class HeaderLine:
     """A line that may begin an export, split at one delimiter."""
 
     number: int
@@ -24,7 +24,7 @@ class Header:
     keys: tuple[str, ...]
 
     @classmethod
-    def split(cls, number: int, text: str, delimiter: str) -> "Header":
+    def split(cls, number: int, text: str, delimiter: str) -> "HeaderLine":
         """Split a line. A program's unfinished last line may stand before Nsight's `"ID"`."""
         start = text.find(f'"ID"{delimiter}"Process ID"')
         glued = start > 0 and text[start - 1] != delimiter
@@ -44,10 +44,12 @@ class Header:
         return lambda row: ""
 
 
-class Source:
+class ExportFile:
     """A file being read, and the export that its reader fills."""
 
-    def __init__(self, path: Path, header: Header, numbers: Numbers, index: dict[str, int]) -> None:
+    def __init__(
+        self, path: Path, header: HeaderLine, numbers: Numbers, index: dict[str, int]
+    ) -> None:
         self.path, self.header, self.numbers = path, header, numbers
         self.export = Export()
         self.line = header.number
@@ -73,7 +75,7 @@ class Source:
                     yield row
 
     def fit(
-        self, text: str, cells: list[str], header: Header, least: int | None = None
+        self, text: str, cells: list[str], header: HeaderLine, least: int | None = None
     ) -> list[str] | None:
         """A line's cells at the header's width; None if it is blank, cut off or not a row."""
         width = len(header.cells)
@@ -106,7 +108,7 @@ class Source:
         )
         return [note] if self._skipped else []
 
-    def put(self, launch: Launch, name: str, value: float | None) -> None:
+    def put(self, launch: ProfiledRow, name: str, value: float | None) -> None:
         """Give a launch a counter, unless its value is unknown."""
         if value is not None:
             if launch.metrics is None:
@@ -136,8 +138,8 @@ class Format:
 
     name: str
     profiler: Profiler | None
-    begins: Callable[[Header], object]
-    read: Callable[[Source], None]
+    begins: Callable[[HeaderLine], object]
+    read: Callable[[ExportFile], None]
     localised: bool = False
     """Whether the tool itself follows the user's locale."""
     headless: bool = False

@@ -26,8 +26,8 @@ from kernelcast.measure import (
 )
 from kernelcast.measure.clocks import Clocks, controlled_clocks, import_nvml
 from kernelcast.measure.sensor import POWER_CAP, disturbances
-from kernelcast.scaling.journal import Cell, Entry, add_entry, read_journal
-from kernelcast.scaling.subjects import Subject, applications, read_subjects
+from kernelcast.scaling.journal import Cell, JournalEntry, add_entry, read_journal
+from kernelcast.scaling.subjects import SweptLaunch, applications, read_subjects
 from kernelcast.scaling.sweeps import Swept, SweptRow, positive, sm_counts
 from kernelcast.workload.inputs import Input
 from kernelcast.workload.notation import Settings
@@ -71,7 +71,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class _Task:
-    subject: Subject
+    subject: SweptLaunch
     digest: str
     counters: Mapping[str, float | None]
 
@@ -94,7 +94,7 @@ def collect_table(
 
 
 def collect_subjects(
-    subjects: Sequence[Subject],
+    subjects: Sequence[SweptLaunch],
     info: DeviceInfo,
     journal: Path,
     plan: Plan,
@@ -137,7 +137,7 @@ class _Sweep:
         self._settled: set[tuple[str, Cell]] = set()
         self._notes = [] if info.arch else [_UNTRACED]
 
-    def prepare(self, subjects: Sequence[Subject], clocks: Clocks | None) -> None:
+    def prepare(self, subjects: Sequence[SweptLaunch], clocks: Clocks | None) -> None:
         plan, entries = self._plan, self._entries()
         quick, locked = not plan.effort.power_s, (bool(plan.core_mhz), bool(plan.mem_mhz))
         if any((e.quick, (bool(e.cell[1]), bool(e.cell[2]))) != (quick, locked) for e in entries):
@@ -209,7 +209,7 @@ class _Sweep:
             notes=tuple(notes),
         )
 
-    def _entries(self) -> list[Entry]:
+    def _entries(self) -> list[JournalEntry]:
         entries = read_journal(self._journal, self._info)
         self._settled |= {(each.kernel, each.cell) for each in entries}
         return entries
@@ -326,7 +326,7 @@ def _measure_tasks(
                 raise _DisturbedError(f"the device was {cause}; run again to retry")
             if disturbances(found.loop_throttle_reasons):  # the power is then that of a lower clock
                 found = replace(found, power_w=None)
-            entry = Entry(
+            entry = JournalEntry(
                 subject.name,
                 task.digest,
                 *cell,

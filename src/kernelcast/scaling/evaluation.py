@@ -9,7 +9,7 @@ import numpy as np
 from kernelcast.errors import KernelcastError
 from kernelcast.scaling.model import ScalingModel
 from kernelcast.scaling.records import ScalingTable
-from kernelcast.scaling.surfaces import Floats, Grid, base_runs, surfaces
+from kernelcast.scaling.surfaces import Floats, SettingGrid, base_runs, surfaces
 from kernelcast.scaling.training_set import FEWEST_KERNELS
 
 _MOST_FOLDS = 40
@@ -54,7 +54,7 @@ def evaluate(
 
     Above 40 applications, they are left out in 40 groups.
     """
-    grid, bases = Grid.of(table), base_runs(table)
+    grid, bases = SettingGrid.of(table), base_runs(table)
     applications = sorted({base.application for base in bases})
     count = min(len(applications), _MOST_FOLDS)
     folds = [set(applications[number::count]) for number in range(count)]

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from kernelcast.errors import KernelcastError, MissingExtraError
 from kernelcast.scaling.forests import Forest, explain_by_forest
 from kernelcast.scaling.records import Run, ScalingTable
-from kernelcast.scaling.similarity import KernelGroup, similar_kernels
+from kernelcast.scaling.similarity import SimilarKernels, similar_kernels
 from kernelcast.scaling.table import named
 
 _INSTRUCTIONS = ("inst_executed", "warp_instructions")
@@ -59,7 +59,7 @@ class ScalingExplanation:
     table: str
     throughput: Forest
     power: Forest | None
-    groups: tuple[KernelGroup, ...]
+    groups: tuple[SimilarKernels, ...]
     comparison: CardComparison | None
     simulated: bool
     notes: tuple[str, ...]

@@ -22,7 +22,7 @@ _Reading: TypeAlias = int | float | None
 
 
 @dataclass(frozen=True)
-class Entry:
+class JournalEntry:
     kernel: str
     digest: str
     sms: int
@@ -47,7 +47,7 @@ def journal_of(table: Path) -> Path:
     return table.with_name(f"{table.name}.runs.jsonl")
 
 
-def read_journal(path: Path, info: DeviceInfo) -> list[Entry]:
+def read_journal(path: Path, info: DeviceInfo) -> list[JournalEntry]:
     """Empty if there is no file. One of another device is refused."""
     if not path.exists():
         return []
@@ -62,10 +62,10 @@ def read_journal(path: Path, info: DeviceInfo) -> list[Entry]:
             )
     except (ValueError, TypeError, KeyError) as error:
         raise KernelcastError(f"{damaged} ({error}); {fix}") from error
-    return [checked(Entry, line, damaged, fix) for line in lines]
+    return [checked(JournalEntry, line, damaged, fix) for line in lines]
 
 
-def add_entry(path: Path, info: DeviceInfo, entry: Entry) -> None:
+def add_entry(path: Path, info: DeviceInfo, entry: JournalEntry) -> None:
     start = read_text(path).rstrip() if path.exists() else json.dumps(_header(info))
     write_whole(path, f"{start}\n{json.dumps(asdict(entry))}\n".encode())
 

@@ -10,7 +10,7 @@ _MOST_GROUPS, _LEAST_GROUPS, _TRAITS = 8, 3, 2
 
 
 @dataclass(frozen=True)
-class KernelGroup:
+class SimilarKernels:
     representative: str
     """The kernel nearest to the group's centre."""
     kernels: tuple[str, ...]
@@ -21,14 +21,14 @@ class KernelGroup:
 
 def similar_kernels(
     kernels: Sequence[str], names: Sequence[str], features: NDArray[np.float64]
-) -> tuple[KernelGroup, ...]:
+) -> tuple[SimilarKernels, ...]:
     """Ward's clustering of the counters' ranks, cut where the silhouette is best."""
     from scipy.stats import rankdata
     from sklearn.cluster import AgglomerativeClustering
     from sklearn.metrics import silhouette_score
 
     if not names:
-        return (KernelGroup(kernels[0], tuple(kernels), (), ()),)
+        return (SimilarKernels(kernels[0], tuple(kernels), (), ()),)
     # Counters span orders of magnitude; ranks keep one outlier from deciding the groups.
     ranks = rankdata(features, axis=0) - (len(kernels) + 1) / 2
     most = min(_MOST_GROUPS, len(kernels) // 2, len(np.unique(ranks, axis=0)))
@@ -44,7 +44,7 @@ def similar_kernels(
         nearest = members[np.linalg.norm(ranks[members] - centre, axis=1).argmin()]
         order = np.argsort(centre, kind="stable")
         groups.append(
-            KernelGroup(
+            SimilarKernels(
                 kernels[int(nearest)],
                 tuple(kernels[member] for member in members.tolist()),
                 tuple(names[at] for at in order[::-1][:_TRAITS] if centre[at] > 0),

@@ -8,7 +8,7 @@ from pathlib import Path
 from kernelcast.errors import KernelcastError
 from kernelcast.forecaster.stages import forecast_setting, prepare
 from kernelcast.gpus import Gpu, adjusted, load_gpu
-from kernelcast.scaling.subjects import Subject, applications, read_subjects
+from kernelcast.scaling.subjects import SweptLaunch, applications, read_subjects
 from kernelcast.scaling.sweeps import Swept, SweptRow, positive, sm_counts
 from kernelcast.toolchain import KernelBinary
 from kernelcast.workload.inputs import Input
@@ -53,7 +53,7 @@ def _clocks(option: str, given: Iterable[float] | None, own: float | None) -> li
     return [own if share == 1 else round(own * share) for share in _CLOCK_SHARES] if own else [None]
 
 
-def _rows(subject: Subject, whole: Gpu, cards: Sequence[Gpu]) -> Iterator[SweptRow]:
+def _rows(subject: SweptLaunch, whole: Gpu, cards: Sequence[Gpu]) -> Iterator[SweptRow]:
     assert isinstance(subject.code, KernelBinary)
     counters = subject.counters(whole)
     for sms, alike in itertools.groupby(cards, lambda card: card.sms):

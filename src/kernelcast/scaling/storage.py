@@ -15,7 +15,7 @@ import numpy as np
 from kernelcast.errors import KernelcastError
 from kernelcast.scaling.features import Features
 from kernelcast.scaling.learners import Arrays
-from kernelcast.scaling.surfaces import Floats, Grid
+from kernelcast.scaling.surfaces import Floats, SettingGrid
 from kernelcast.support.files import write_whole
 from kernelcast.support.limits import load_json
 
@@ -27,7 +27,7 @@ _MOST_BYTES = 1 << 30
 @dataclass(frozen=True)
 class Trained:
     method: Literal["best", "clusters"]
-    grid: Grid
+    grid: SettingGrid
     features: Features
     known: Floats
     """The training kernels' scaled features."""
@@ -81,7 +81,7 @@ def load(path: Path) -> tuple[Trained, int, str | None]:
             learned.setdefault(key.partition(".")[0], {})[key.partition(".")[2]] = arrays[key]
         trained = Trained(
             method=header["method"],
-            grid=Grid(tuple(header["grid"]), tuple(map(tuple, header["grid"].values()))),
+            grid=SettingGrid(tuple(header["grid"]), tuple(map(tuple, header["grid"].values()))),
             features=Features(tuple(header["counters"]), *(arrays[n] for n in _FEATURE_ARRAYS)),
             known=arrays["known"],
             learned=learned,

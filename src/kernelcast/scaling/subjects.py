@@ -24,7 +24,7 @@ from kernelcast.workload.record import Workload
 
 
 @dataclass(frozen=True)
-class Subject:
+class SweptLaunch:
     """A launch to sweep. It stays the same at every setting, even if its grid names `sms`."""
 
     name: str
@@ -92,18 +92,18 @@ def applications(files: Iterable[Input], variables: Settings | None) -> dict[str
 
 def read_subjects(
     workloads: Mapping[str, Workload], sms: int, arch: str | None, cuda: int | None = None
-) -> tuple[list[Subject], list[str]]:
+) -> tuple[list[SweptLaunch], list[str]]:
     """With why each launch that could not be built is missing. `arch` is None on OpenCL.
 
     `cuda` is the driver's, if they are to be run.
     """
-    subjects, failures = dict[tuple[str, str], Subject](), []
+    subjects, failures = dict[tuple[str, str], SweptLaunch](), []
     for application, workload in workloads.items():
         launches = Launches(workload.for_driver(cuda), sms)
         for index in launches.running:
             name = f"{application}/{launches.kernels[index].name}"
             try:
-                subject = Subject(name, *device_code(launches, index, arch))
+                subject = SweptLaunch(name, *device_code(launches, index, arch))
                 subjects.setdefault((application, subject.digest()), subject)
             except InstallationError:
                 raise

@@ -17,14 +17,14 @@ _MOST_CELLS = 20_000
 
 
 @dataclass(frozen=True)
-class Grid:
+class SettingGrid:
     """Every combination of the axes' values. The last cell is the top."""
 
     axes: tuple[str, ...]
     values: tuple[tuple[float, ...], ...]
 
     @classmethod
-    def of(cls, table: ScalingTable) -> "Grid":
+    def of(cls, table: ScalingTable) -> "SettingGrid":
         if not table.axes:
             raise KernelcastError(
                 f"{table.name} has one setting only; it needs runs at several values of "
@@ -95,7 +95,7 @@ def base_runs(table: ScalingTable) -> list[Run]:
     return [bases[kernel] for kernel in sorted(bases)]
 
 
-def surfaces(table: ScalingTable, grid: Grid, bases: Sequence[Run], figure: str) -> Floats:
+def surfaces(table: ScalingTable, grid: SettingGrid, bases: Sequence[Run], figure: str) -> Floats:
     """By kernel and cell, for `time_s` or `power_w`; NaN where a value is missing."""
     rows = {base.kernel: row for row, base in enumerate(bases)}
     cells = {tuple(own.values()): cell for cell, own in enumerate(grid.settings)}
@@ -107,7 +107,7 @@ def surfaces(table: ScalingTable, grid: Grid, bases: Sequence[Run], figure: str)
     return np.asarray(found - found[:, -1:])
 
 
-def filled(known: Floats, grid: Grid) -> Floats:
+def filled(known: Floats, grid: SettingGrid) -> Floats:
     """A missing cell takes its kernel's power law, and what others add to theirs there."""
     missing = np.isnan(known)
     if not missing.any():

@@ -7,7 +7,7 @@ import numpy as np
 from kernelcast.errors import KernelcastError
 from kernelcast.scaling.features import Features
 from kernelcast.scaling.records import ScalingTable
-from kernelcast.scaling.surfaces import Floats, Grid, base_runs, filled, surfaces
+from kernelcast.scaling.surfaces import Floats, SettingGrid, base_runs, filled, surfaces
 
 FEWEST_KERNELS = 4
 
@@ -16,7 +16,7 @@ FEWEST_KERNELS = 4
 class Training:
     """Arrays are by kernel."""
 
-    grid: Grid
+    grid: SettingGrid
     features: Features
     raw: Floats
     applications: np.ndarray
@@ -34,7 +34,7 @@ class Training:
                 f"{table.name} has too few kernels to learn from ({', '.join(kernels) or 'none'}); "
                 f"it needs {FEWEST_KERNELS}, and does better with 20 or more"
             )
-        grid, bases = Grid.of(table), base_runs(table)
+        grid, bases = SettingGrid.of(table), base_runs(table)
         features = Features.learn(bases)
         times, powers = (surfaces(table, grid, bases, figure) for figure in ("time_s", "power_w"))
         with_power = (~np.isnan(powers)).sum(1) > 1

@@ -26,7 +26,7 @@ from typing import Any
 from kernelcast.errors import KernelcastError, MissingExtraError
 from kernelcast.support.interpreter import fresh_worker
 from kernelcast.support.limits import read_bounded
-from kernelcast.support.workers import ONE_THREAD, Crash, Executor, Job, Worker
+from kernelcast.support.workers import ONE_THREAD, Crash, Executor, QueuedTask, Worker
 
 _CONNECT_S = 5
 _FETCH_S = 60
@@ -79,8 +79,8 @@ class _Cluster:
     ) -> None:
         self._client, self._address, self._run = client, address, parcel.run
         self._jobs, self._timeout_s = jobs, timeout_s
-        self._queue: deque[Job] = deque()
-        self._running: dict[Any, tuple[Job, str]] = {}
+        self._queue: deque[QueuedTask] = deque()
+        self._running: dict[Any, tuple[QueuedTask, str]] = {}
         self._ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._threads: dict[str, int] = {}
         self._sites: dict[str, Any] = {}
@@ -106,7 +106,7 @@ class _Cluster:
 
     def submit(self, key: Any, task: Any, timeout_s: float | None = None) -> None:
         limit_s = self._timeout_s if timeout_s is None else timeout_s
-        self._queue.append(Job(key, pickle.dumps(task), limit_s))
+        self._queue.append(QueuedTask(key, pickle.dumps(task), limit_s))
         with self._connected():
             self._dispatch()
 

@@ -61,7 +61,7 @@ def usable_cores() -> int:
 
 
 @dataclass(frozen=True)
-class Job:
+class QueuedTask:
     key: Any
     task: Any
     timeout_s: float | None
@@ -151,12 +151,14 @@ class Processes:
     ) -> None:
         self.slots = jobs or usable_cores()
         self._work, self._timeout_s, self._in_process = work, timeout_s, jobs == 1
-        self._queue: deque[Job] = deque()
-        self._running: dict[Worker, Job] = {}
+        self._queue: deque[QueuedTask] = deque()
+        self._running: dict[Worker, QueuedTask] = {}
         self._idle: list[Worker] = []
 
     def submit(self, key: Any, task: Any, timeout_s: float | None = None) -> None:
-        self._queue.append(Job(key, task, self._timeout_s if timeout_s is None else timeout_s))
+        self._queue.append(
+            QueuedTask(key, task, self._timeout_s if timeout_s is None else timeout_s)
+        )
         self._dispatch()
 
     def wait(self) -> tuple[Any, Any]:
@@ -188,7 +190,7 @@ class Processes:
                 return
             self._begin(self._idle.pop() if self._idle else self._start(), self._queue.popleft())
 
-    def _begin(self, worker: Worker, job: Job) -> None:
+    def _begin(self, worker: Worker, job: QueuedTask) -> None:
         self._running[worker] = job
         worker.begin(job.task, job.timeout_s)
 

@@ -7,7 +7,7 @@ from .counting import count_kernel as count_kernel
 from .features import feature_unit as feature_unit
 from .features import parse_feature as parse_feature
 from .fitted import FittedModel as FittedModel
-from .fitted import Parameter as Parameter
+from .fitted import FittedParameter as FittedParameter
 from .fitted import Prediction as Prediction
 from .generators import Generator as Generator
 from .kernel_choice import choose_kernels as choose_kernels

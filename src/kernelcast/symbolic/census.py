@@ -21,7 +21,7 @@ from kernelcast.symbolic.evaluation import SizeSpace
 from kernelcast.symbolic.lattice import PointCounter
 from kernelcast.symbolic.polynomials import ONE, ZERO, Polynomial
 from kernelcast.symbolic.records import LoopyKernel
-from kernelcast.symbolic.statements import Access, Conditions, Operation, StatementReader
+from kernelcast.symbolic.statements import Conditions, LoopyAccess, LoopyOperation, StatementReader
 from kernelcast.symbolic.strides import stride
 
 
@@ -60,7 +60,7 @@ class Census:
         kernel, items = self._kernel, self._kernel.linearization
         reader = StatementReader(kernel, self._callables)
         loops: list[str] = []
-        grid, ids = domains.Grid((), ()), frozenset[str]()
+        grid, ids = domains.LoopyGrid((), ()), frozenset[str]()
         for position, item in enumerate(items):
             if isinstance(item, schedule.EnterLoop):
                 loops.append(item.iname)
@@ -100,13 +100,13 @@ class Census:
         return CountEntry("sync", "work-item", count, exact, op=f"barrier_{scope}")
 
     def _entry(
-        self, event: Operation | Access, inames: frozenset[str], grid: domains.Grid
+        self, event: LoopyOperation | LoopyAccess, inames: frozenset[str], grid: domains.LoopyGrid
     ) -> CountEntry:
         runs = self._where(inames, event.conditions, grid)
         items, items_exact = runs.by_item
         count, exact = runs.by_sub_group
         entry = CountEntry("op", "sub-group", count, exact and runs.certain, work_item_count=items)
-        if isinstance(event, Operation):
+        if isinstance(event, LoopyOperation):
             return replace(entry, dtype=event.dtype, op=event.op)
         local_strides = self._strides(event, inames, len(grid.local_size), local=True)
         if event.space == "global" and (not local_strides or local_strides[0] != ZERO):
@@ -141,11 +141,15 @@ class Census:
             afr=afr,
         )
 
-    def _strides(self, access: Access, inames: frozenset[str], axes: int, local: bool) -> Strides:
+    def _strides(
+        self, access: LoopyAccess, inames: frozenset[str], axes: int, local: bool
+    ) -> Strides:
         by_axis = domains.axis_inames(self._kernel, inames, local)
         return tuple(stride(self._kernel, access, by_axis.get(k), self._sizes) for k in range(axes))
 
-    def _where(self, inames: frozenset[str], conditions: Conditions, grid: domains.Grid) -> _Runs:
+    def _where(
+        self, inames: frozenset[str], conditions: Conditions, grid: domains.LoopyGrid
+    ) -> _Runs:
         key = inames, conditions, str(grid)
         if key not in self._runs:
             points, ids = domains.work_items(self._kernel, inames, grid, self._context)

@@ -9,7 +9,7 @@ from kernelcast.errors import KernelcastError
 from kernelcast.symbolic import descriptions
 from kernelcast.symbolic.descriptions import describe as describe
 from kernelcast.symbolic.entries import CountEntry, Footprint
-from kernelcast.symbolic.evaluation import Program, SizeSpace, selected
+from kernelcast.symbolic.evaluation import EvaluationSource, SizeSpace, selected
 from kernelcast.symbolic.extra import require_loopy
 from kernelcast.symbolic.features import parse_feature
 from kernelcast.symbolic.polynomials import ZERO, Polynomial
@@ -49,7 +49,7 @@ class SymbolicCounts:
         """A function from sizes to the features' values. Its cost does not grow with the sizes."""
         names = tuple(features)
         if names not in self._evaluators:
-            program = Program(self._space)
+            program = EvaluationSource(self._space)
             results = [program.feature(self.entries, parse_feature(name)) for name in names]
             self._evaluators[names] = program.compile(results)
         return self._evaluators[names]
@@ -104,7 +104,7 @@ class SymbolicCounts:
         return totals
 
     def _evaluate(self, counts: Iterable[Polynomial], sizes: Mapping[str, int]) -> tuple[int, ...]:
-        program = Program(self._space)
+        program = EvaluationSource(self._space)
         return tuple(map(int, program.compile([program.name(count) for count in counts])(sizes)))
 
     def __repr__(self) -> str:

@@ -21,7 +21,7 @@ _RELATIONS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "g
 
 
 @dataclass(frozen=True)
-class Grid:
+class LoopyGrid:
     """One launch."""
 
     group_counts: tuple[Any, ...]
@@ -29,7 +29,7 @@ class Grid:
     local_size: tuple[int, ...]
 
 
-def grid_of(kernel: Any, callables: Any, instruction_ids: Iterable[str]) -> Grid:
+def grid_of(kernel: Any, callables: Any, instruction_ids: Iterable[str]) -> LoopyGrid:
     ids = frozenset(instruction_ids)
     groups, local = kernel.get_grid_sizes_for_insn_ids(ids, callables) if ids else ((), ())
     extents = [_as_pwaff(size).max_val() for size in local]
@@ -38,7 +38,7 @@ def grid_of(kernel: Any, callables: Any, instruction_ids: Iterable[str]) -> Grid
             "The size of a work-group depends on the kernel's sizes. Split the loop that is tagged "
             "as a local axis, or fix its length with loopy.fix_parameters."
         )
-    return Grid(tuple(map(_as_pwaff, groups)), tuple(extent.to_python() for extent in extents))
+    return LoopyGrid(tuple(map(_as_pwaff, groups)), tuple(extent.to_python() for extent in extents))
 
 
 def _as_pwaff(size: Any) -> Any:
@@ -79,7 +79,7 @@ def _named(points: Any, names: Sequence[str]) -> Any:
 
 
 def work_items(
-    kernel: Any, inames: frozenset[str], grid: Grid, context: Any
+    kernel: Any, inames: frozenset[str], grid: LoopyGrid, context: Any
 ) -> tuple[Any, list[Any]]:
     """A statement's runs, and each local id as an `isl.PwAff` on them.
 
@@ -142,7 +142,7 @@ def image(points: Any, values: Sequence[Any]) -> Any:
     return relation.range()
 
 
-def sub_groups(points: Any, ids: list[Any], grid: Grid, width: int) -> list[Any]:
+def sub_groups(points: Any, ids: list[Any], grid: LoopyGrid, width: int) -> list[Any]:
     """Sets that together hold one point for each run by a sub-group with any active work-item."""
     local = {name for name, _ in ids}
     others = [affine(points, p.Variable(n)) for n in points.get_var_names(_SET) if n not in local]

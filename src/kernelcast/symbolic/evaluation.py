@@ -86,7 +86,7 @@ def selected(entries: Sequence[CountEntry], feature: Feature) -> list[CountEntry
     ]
 
 
-class Program:
+class EvaluationSource:
     """Source in which every floor, condition and polynomial is computed once."""
 
     def __init__(self, space: SizeSpace) -> None:

@@ -29,7 +29,7 @@ FORMAT, VERSION = "kernelcast fitted model", 1
 
 
 @dataclass(frozen=True)
-class Parameter:
+class FittedParameter:
     value: float
     unit: str | None
     """None where the formula leaves it open."""
@@ -37,7 +37,7 @@ class Parameter:
 
 
 @dataclass(frozen=True)
-class Calibration:
+class FittedKernel:
     name: str
     measured_s: float
     fitted_s: float
@@ -78,8 +78,8 @@ class _Counted:
 @dataclass(frozen=True)
 class FittedModel:
     formula: str
-    parameters: Mapping[str, Parameter]
-    calibration: tuple[Calibration, ...] = field(repr=False)
+    parameters: Mapping[str, FittedParameter]
+    calibration: tuple[FittedKernel, ...] = field(repr=False)
     warnings: tuple[str, ...]
     device: str | None
     subgroup_size: int

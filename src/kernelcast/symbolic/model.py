@@ -10,7 +10,7 @@ from kernelcast.errors import KernelcastError
 from kernelcast.symbolic.counting import count_kernel
 from kernelcast.symbolic.dimensions import Dimensions
 from kernelcast.symbolic.features import feature_unit
-from kernelcast.symbolic.fitted import Calibration, FittedModel, Parameter, feature_row
+from kernelcast.symbolic.fitted import FittedKernel, FittedModel, FittedParameter, feature_row
 from kernelcast.symbolic.formula import parse_formula
 from kernelcast.symbolic.least_squares import FitError, check_coverage, solve
 from kernelcast.symbolic.records import KernelCase, TimedCase
@@ -87,8 +87,10 @@ class Model:
         found = zip(self.parameters, solution.values, solution.standard_errors(), strict=True)
         return FittedModel(
             formula=self.formula,
-            parameters={name: Parameter(float(x), units[name], error) for name, x, error in found},
-            calibration=tuple(map(Calibration, names, times, solution.fitted_s.tolist())),
+            parameters={
+                name: FittedParameter(float(x), units[name], error) for name, x, error in found
+            },
+            calibration=tuple(map(FittedKernel, names, times, solution.fitted_s.tolist())),
             warnings=solution.warnings,
             device=device,
             subgroup_size=subgroup_size,

@@ -28,14 +28,14 @@ _NODE_OPS = (
 
 
 @dataclass(frozen=True)
-class Operation:
+class LoopyOperation:
     dtype: str
     op: str
     conditions: Conditions
 
 
 @dataclass(frozen=True)
-class Access:
+class LoopyAccess:
     array: str
     space: str
     direction: str
@@ -46,7 +46,7 @@ class Access:
     conditions: Conditions
 
 
-Events: TypeAlias = Iterator[Operation | Access]
+Events: TypeAlias = Iterator[LoopyOperation | LoopyAccess]
 
 
 class StatementReader:
@@ -115,7 +115,7 @@ class StatementReader:
         for types, op, fields in _NODE_OPS:
             if isinstance(node, types):
                 square = op == "pow" and node.exponent == 2
-                yield Operation(self._dtype(node), "mul" if square else op, when)
+                yield LoopyOperation(self._dtype(node), "mul" if square else op, when)
                 yield from self._read(tuple(getattr(node, name) for name in fields), when)
                 return
         raise KernelcastError(f"The expression {node} cannot be counted. Write it another way.")
@@ -127,7 +127,7 @@ class StatementReader:
         if name != "make_tuple":
             result = self._type_of(node, return_tuple=True, return_dtype_set=True)
             dtype = result[0][0].numpy_dtype.name if result and result[0] else "void"
-            yield Operation(dtype, _FUNCTION_OPS.get(name, "func"), when)
+            yield LoopyOperation(dtype, _FUNCTION_OPS.get(name, "func"), when)
         yield from self._read(tuple(node.parameters), when)
 
     def _sum(self, node: Any, when: Conditions) -> Events:
@@ -142,7 +142,7 @@ class StatementReader:
             candidates = (1, 0) if index == 1 else (index,)
             product = next((k for k in candidates if self._is_product(terms[k], dtype)), None)
             fused.add(product)
-            yield Operation(dtype, "add" if product is None else "madd", when)
+            yield LoopyOperation(dtype, "add" if product is None else "madd", when)
         for index, term in enumerate(terms):
             if index in fused:
                 *first, last = _factors(term)
@@ -157,7 +157,7 @@ class StatementReader:
     def _chain(self, op: str, operands: tuple[Any, ...], when: Conditions) -> Events:
         for count in range(2, len(operands) + 1):
             if not self._is_free(partial := p.Product(operands[:count])):
-                yield Operation(self._dtype(partial), op, when)
+                yield LoopyOperation(self._dtype(partial), op, when)
         yield from self._read(operands, when)
 
     def _access(self, node: Any, direction: str, when: Conditions) -> Events:
@@ -168,11 +168,11 @@ class StatementReader:
             variable = node.aggregate
             index = node.index if isinstance(node.index, tuple) else (node.index,)
         # An index can hold loads, which count, but its arithmetic does not.
-        yield from (each for each in self._read(index, when) if isinstance(each, Access))
+        yield from (each for each in self._read(index, when) if isinstance(each, LoopyAccess))
         if space := self._space(variable.name):
             tags = sorted(str(getattr(tag, "value", tag)) for tag in getattr(variable, "tags", ()))
             flat = isinstance(node, LinearSubscript)
-            yield Access(variable.name, space, direction, index, flat, tuple(tags), when)
+            yield LoopyAccess(variable.name, space, direction, index, flat, tuple(tags), when)
 
     def _space(self, name: str) -> str | None:
         variable = self._kernel.temporary_variables.get(name) or self._kernel.arg_dict.get(name)

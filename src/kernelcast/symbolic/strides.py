@@ -10,11 +10,11 @@ from loopy.kernel.array import FixedStrideArrayDimTag
 from loopy.symbolic import get_dependencies
 
 from kernelcast.symbolic.polynomials import ONE, ZERO, Polynomial, atom, constant
-from kernelcast.symbolic.statements import Access
+from kernelcast.symbolic.statements import LoopyAccess
 
 
 def stride(
-    kernel: Any, access: Access, iname: str | None, sizes: Collection[str]
+    kernel: Any, access: LoopyAccess, iname: str | None, sizes: Collection[str]
 ) -> Polynomial | None:
     """In elements, as a formula of the sizes. None if there is no one such step."""
     if iname is None:

@@ -13,7 +13,7 @@ from kernelcast.measure import Call, Device, Effort, Measurement, Memory, measur
 from kernelcast.measure.contents import index_bound
 from kernelcast.symbolic.records import KernelCase, TimedCase
 from kernelcast.symbolic.sources import ArrayArgument, CaseSource, ScalarArgument, case_source
-from kernelcast.toolchain.cache import Entry
+from kernelcast.toolchain.cache import CacheEntry
 
 ROUNDS = 12
 _ROUND = Effort(warmup_s=0.001, least_samples=3, least_s=0.002, most_s=0.004, power_s=0.0)
@@ -104,7 +104,7 @@ def _call(
     return Call(device.compile(source.source, source.kernel), source.grid, source.block, arguments)
 
 
-def _entry(device: Device, source: CaseSource, rounds: int) -> Entry:
+def _entry(device: Device, source: CaseSource, rounds: int) -> CacheEntry:
     info = device.info
     identity = (info.backend, info.vendor, info.name, info.uuid, info.sms, info.simulated)
     arguments = [
@@ -112,10 +112,10 @@ def _entry(device: Device, source: CaseSource, rounds: int) -> Entry:
         for each in source.arguments
     ]
     launch = (source.source, source.grid, source.block, arguments)
-    return Entry.of("symbolic-times-1", identity, info.driver, launch, rounds)
+    return CacheEntry.of("symbolic-times-1", identity, info.driver, launch, rounds)
 
 
-def _stored(entry: Entry) -> tuple[float, float | None] | None:
+def _stored(entry: CacheEntry) -> tuple[float, float | None] | None:
     if not (parts := entry.read()):
         return None
     time_s, noise = json.loads(parts[0])

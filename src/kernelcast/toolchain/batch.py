@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 from kernelcast.toolchain.binary import BuildOptions, KernelBinary
-from kernelcast.toolchain.cache import Entry, digest, fingerprint
+from kernelcast.toolchain.cache import CacheEntry, digest, fingerprint
 from kernelcast.toolchain.cubin import Cubin
 from kernelcast.toolchain.elf import Elf
 from kernelcast.toolchain.inputs import module_with
@@ -97,7 +97,7 @@ def _bodies(codes: Sequence[bytes], arch: str) -> Iterator[tuple[bytes, str]]:
     nvdisasm = find_utility("nvdisasm")
     tool, missing = fingerprint(nvdisasm), {}
     for code in dict.fromkeys(codes):
-        entry = Entry.of("listings", "raw", _VERSION, digest(code), arch, tool)
+        entry = CacheEntry.of("listings", "raw", _VERSION, digest(code), arch, tool)
         if stored := entry.read():
             yield code, stored[0].decode()
         else:

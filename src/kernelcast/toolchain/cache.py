@@ -23,14 +23,14 @@ _SAMPLE_BYTES = 1 << 16
 
 
 @dataclass(frozen=True)
-class Entry:
+class CacheEntry:
     """The place of one result in the cache."""
 
     kind: str
     key: str
 
     @classmethod
-    def of(cls, kind: str, *inputs: object) -> "Entry":
+    def of(cls, kind: str, *inputs: object) -> "CacheEntry":
         """The entry for `inputs`, which must be JSON values and decide the result fully."""
         return cls(kind, digest(json.dumps([kind, *inputs]).encode()))
 

@@ -18,7 +18,7 @@ from kernelcast.toolchain.locate import (
     header_version,
     named_nvcc,
 )
-from kernelcast.toolchain.module import Job, Module
+from kernelcast.toolchain.module import Compilation, Module
 from kernelcast.toolchain.names import template_instance, unqualified
 from kernelcast.toolchain.nvcc import compile_with_nvcc
 from kernelcast.toolchain.nvrtc import compile_with_nvrtc
@@ -51,7 +51,9 @@ def compile_cuda(source: Source, card: Target, kernel: str | None, options: Buil
     includes = scan_includes(source, flags, cuda_dirs)
     texts = [*flags.definitions, *(header.source.text for header in includes.headers), source.text]
     target = str(card.with_all_features(options.cuda))
-    job = Job(source, target, options.cuda, flags, includes, cuda_dirs, _instance(kernel, texts))
+    job = Compilation(
+        source, target, options.cuda, flags, includes, cuda_dirs, _instance(kernel, texts)
+    )
     module = compile_device_code(job, _compile) if flags.stubs else _compile(job)
     text = "\n".join(texts)
     if not module.cubin:
@@ -74,7 +76,7 @@ def _instance(kernel: str | None, texts: list[str]) -> str | None:
     return f"{scopes.pop()}{instance}" if len(scopes) == 1 else instance
 
 
-def _compile(job: Job) -> Module:
+def _compile(job: Compilation) -> Module:
     if job.flags.nvcc_path:
         return compile_with_nvcc(job.flags.nvcc_path, job)
     for attempt in _nvrtc_attempts(job):
@@ -91,7 +93,7 @@ def _compile(job: Job) -> Module:
     return module
 
 
-def _check_nvcc_not_needed(job: Job, module: Module) -> None:
+def _check_nvcc_not_needed(job: Compilation, module: Module) -> None:
     by_nvrtc = (module.compiler or "").startswith("NVRTC")
     if not by_nvrtc or not _NEEDS_NVCC.search(module.log) or find_compiler("nvcc", job.cuda):
         return
@@ -108,7 +110,7 @@ def _check_nvcc_not_needed(job: Job, module: Module) -> None:
     )
 
 
-def _nvrtc_attempts(job: Job) -> Iterator[Job]:
+def _nvrtc_attempts(job: Compilation) -> Iterator[Compilation]:
     """The job as given, then with remedies for what is not the fault of the source."""
     yield job
     if job.cuda == 11 and not any(flag.startswith("--std=") for flag in job.flags.nvrtc):
@@ -128,7 +130,7 @@ def _errors(log: str, limit: int) -> str:
     return "\n".join(lines[:limit] + ["..."] * (len(lines) > limit)) or "it produced no cubin"
 
 
-def _hint(job: Job, failure: Module, text: str) -> str:
+def _hint(job: Compilation, failure: Module, text: str) -> str:
     log = failure.log
     if job.instance and re.search(r"^(__nv_name_map|--kernel)\(", log, re.MULTILINE):
         templates = template_kernels(without_comments(text))
@@ -154,7 +156,7 @@ def _hint(job: Job, failure: Module, text: str) -> str:
     return ""
 
 
-def _missing_header_hint(header: str, job: Job) -> str:
+def _missing_header_hint(header: str, job: Compilation) -> str:
     if header in job.flags.pre_includes:
         return f"\nCheck the path in --pre-include {header}, or give its folder with -I."
     if is_host_only(header):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kernelcast.errors import KernelcastError
 from kernelcast.toolchain.binary import BuildOptions
-from kernelcast.toolchain.cache import Entry, fingerprint, stamp
+from kernelcast.toolchain.cache import CacheEntry, fingerprint, stamp
 from kernelcast.toolchain.locate import find_utility
 from kernelcast.toolchain.module import Module
 from kernelcast.toolchain.names import demangle, matching, select
@@ -92,8 +92,8 @@ class HostBinary:
         ptx = decode(content.rstrip(b"\0"))
         return compile_ptx(ptx, f"{self._path} ({member})", self._card, self._options)
 
-    def _entry(self, *inputs: object) -> Entry:
-        return Entry.of("embedded", self._identity, *inputs)
+    def _entry(self, *inputs: object) -> CacheEntry:
+        return CacheEntry.of("embedded", self._identity, *inputs)
 
     def _members(self) -> list[str]:
         entry = self._entry("members")

@@ -10,9 +10,9 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from kernelcast.toolchain.cache import Entry
+from kernelcast.toolchain.cache import CacheEntry
 from kernelcast.toolchain.includes import scan_includes
-from kernelcast.toolchain.module import Job, Module
+from kernelcast.toolchain.module import Compilation, Module
 from kernelcast.toolchain.source import Source, encode
 
 _MOST_ROUNDS = 8
@@ -26,7 +26,7 @@ _OPENS_SCOPE = re.compile(r"\s*(?:(?:inline\s+)?namespace\b[\w:\s]*|extern\s*)")
 _DEVICE_CODE = re.compile(r"\b__(?:global|device|constant|shared)__\b")
 
 
-def compile_device_code(job: Job, compile_job: Callable[[Job], Module]) -> Module:
+def compile_device_code(job: Compilation, compile_job: Callable[[Compilation], Module]) -> Module:
     """Each round removes what failed in the one before: first the users, then their callers."""
     files = [job.source, *(header.source for header in job.includes.headers)]
     entry = job.entry("host code", job.cuda, repr(job.flags))
@@ -46,9 +46,9 @@ def compile_device_code(job: Job, compile_job: Callable[[Job], Module]) -> Modul
     return module
 
 
-def _on_copies(job: Job, files: Sequence[Source]) -> Job:
+def _on_copies(job: Compilation, files: Sequence[Source]) -> Compilation:
     """The job with `files`, the source first, in a tree that mirrors the user's."""
-    root = Entry.of("device-code", [file.located_text for file in files]).folder(
+    root = CacheEntry.of("device-code", [file.located_text for file in files]).folder(
         {_normal(file.path).relative_to("/"): encode(file.located_text) for file in files[::-1]}
     )
 

@@ -6,14 +6,14 @@ import shutil
 from collections.abc import Mapping, Sequence
 
 from kernelcast.errors import KernelcastError
-from kernelcast.toolchain.cache import Entry
+from kernelcast.toolchain.cache import CacheEntry
 from kernelcast.toolchain.process import run, scratch_folder
 
 
 def build_host_library(soname: str, files: Mapping[str, bytes], flags: Sequence[str] = ()) -> bytes:
     """Compiles the `.c` files among `files`, which are given by name. `flags` may name the rest."""
     listed = [(name, content.hex()) for name, content in sorted(files.items())]
-    entry = Entry.of("host", soname, listed, flags, os.uname().machine)
+    entry = CacheEntry.of("host", soname, listed, flags, os.uname().machine)
     if stored := entry.read():
         return stored[0]
     with scratch_folder() as folder:

@@ -22,7 +22,7 @@ _HOST_STANDARD_HEADERS = "c++/*"
 
 
 @dataclass(frozen=True)
-class Header:
+class IncludedHeader:
     spelling: str
     """As it stands in the first `#include` that reached it."""
     source: Source
@@ -32,7 +32,7 @@ class Header:
 
 @dataclass(frozen=True)
 class Includes:
-    headers: tuple[Header, ...] = ()
+    headers: tuple[IncludedHeader, ...] = ()
     external: bool = False
     """Whether something is included that is not the user's, such as a header of CUDA."""
     complete: bool = True
@@ -78,7 +78,7 @@ def _names_in(folder: Path) -> set[str]:
 class _Scan:
     def __init__(self, flags: Flags) -> None:
         self.include_dirs = flags.include_dirs
-        self.headers: dict[Path, Header] = {}
+        self.headers: dict[Path, IncludedHeader] = {}
         self.external = False
         self.complete = True
         self._texts = flags.definitions
@@ -106,7 +106,7 @@ class _Scan:
             if content is not None:
                 text = decode(content)
                 recoded = text.encode() != content.replace(b"\r\n", b"\n")
-                self.headers[known] = Header(name, Source(path, text), recoded)
+                self.headers[known] = IncludedHeader(name, Source(path, text), recoded)
                 self.read(text, path.parent)
             if not every:
                 return

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from kernelcast.errors import KernelcastError
 from kernelcast.toolchain import binary
 from kernelcast.toolchain.binary import KernelBinary
-from kernelcast.toolchain.cache import Entry, digest
+from kernelcast.toolchain.cache import CacheEntry, digest
 from kernelcast.toolchain.declarations import template_kernels
 from kernelcast.toolchain.listing import disassemble_functions
 from kernelcast.toolchain.module import Module
@@ -52,7 +52,7 @@ def choose_kernel(
     module = built.module
     wanted = module.instance_symbol or wanted
     inputs = (digest(module.cubin), digest(encode(module.ptx + built.text)), card.number, wanted)
-    entry = Entry.of("kernels", _READER_VERSION, *inputs)
+    entry = CacheEntry.of("kernels", _READER_VERSION, *inputs)
     if stored := entry.read():
         facts, functions = json.loads(stored[0])
         kernel = _from_json(facts, module.cubin)

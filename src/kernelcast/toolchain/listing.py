@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from kernelcast.errors import KernelcastError
-from kernelcast.toolchain.cache import Entry, digest, fingerprint
+from kernelcast.toolchain.cache import CacheEntry, digest, fingerprint
 from kernelcast.toolchain.locate import find_utility
 from kernelcast.toolchain.process import run, scratch_folder
 
@@ -24,7 +24,7 @@ def disassemble_functions(
     """The sections of these functions (symbol index and name), the first one first."""
     options = (*_OPTIONS, "-gp") if ptx_lines else _OPTIONS
     nvdisasm = find_utility("nvdisasm")
-    entry = Entry.of("listings", digest(cubin), functions, fingerprint(nvdisasm), options)
+    entry = CacheEntry.of("listings", digest(cubin), functions, fingerprint(nvdisasm), options)
     if stored := entry.read():
         return stored[0].decode()
     only = ["-fun", ",".join(str(index) for index, _ in functions)] if functions else []

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kernelcast.errors import InstallationError, KernelcastError, MissingExtraError
 from kernelcast.packages import pip_install
-from kernelcast.toolchain.cache import Entry, stamp
+from kernelcast.toolchain.cache import CacheEntry, stamp
 from kernelcast.toolchain.process import run
 
 VERSIONS = (11, 12, 13)
@@ -145,7 +145,7 @@ def header_version(folders: tuple[Path, ...]) -> int | None:
 
 def compiler_release(program: Path) -> str:
     """The full version, such as `13.0.88`. Asked once, then read from the cache."""
-    entry = Entry.of("releases", str(program), stamp(program))
+    entry = CacheEntry.of("releases", str(program), stamp(program))
     if stored := entry.read():
         return stored[0].decode()
     found = re.search(r"release [\d.]+, V([\d.]+)", run([program, "--version"]).output)

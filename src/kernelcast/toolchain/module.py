@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from kernelcast.toolchain.cache import Entry, stamp
+from kernelcast.toolchain.cache import CacheEntry, stamp
 from kernelcast.toolchain.flags import Flags
 from kernelcast.toolchain.includes import Includes
 from kernelcast.toolchain.source import Source, encode
@@ -16,7 +16,7 @@ SCAFFOLD = "kernelcast_scaffold_"
 
 
 @dataclass(frozen=True)
-class Job:
+class Compilation:
     """One compilation of CUDA source."""
 
     source: Source
@@ -28,12 +28,12 @@ class Job:
     instance: str | None
     """The template instance to compile, such as `gemm<128,8>`."""
 
-    def entry(self, compiler: str, *inputs: object) -> Entry | None:
+    def entry(self, compiler: str, *inputs: object) -> CacheEntry | None:
         """Where the result is cached; None if what it depends on cannot be known."""
         if not self.includes.complete:
             return None
         source = (str(self.source.path), self.source.text)
-        return Entry.of(
+        return CacheEntry.of(
             "modules", compiler, source, self.includes.key, self.target, self.instance, *inputs
         )
 
@@ -55,7 +55,7 @@ class Module:
     """The path and stamp of each header that was read but is not in the cache key."""
 
 
-def cached_module(entry: Entry | None, compile_module: Callable[[], Module]) -> Module:
+def cached_module(entry: CacheEntry | None, compile_module: Callable[[], Module]) -> Module:
     """The stored result, or a new one. A rejection is stored too, if only the input is to blame."""
     if entry and (parts := entry.read()):
         facts = json.loads(parts[0])

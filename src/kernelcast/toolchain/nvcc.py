@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kernelcast.toolchain.cache import stamp
 from kernelcast.toolchain.locate import compiler_release
-from kernelcast.toolchain.module import SCAFFOLD, Job, Module, cached_module
+from kernelcast.toolchain.module import SCAFFOLD, Compilation, Module, cached_module
 from kernelcast.toolchain.process import run, scratch_folder
 from kernelcast.toolchain.source import encode
 
@@ -24,7 +24,7 @@ _ENVIRONMENT = (
 )
 
 
-def compile_with_nvcc(nvcc: Path, job: Job) -> Module:
+def compile_with_nvcc(nvcc: Path, job: Compilation) -> Module:
     flags = (*job.flags.nvcc, *job.flags.defines, *job.flags.include_flags)
     environment = [os.environ.get(name) for name in _ENVIRONMENT]
     location = str(job.source.path.absolute())
@@ -32,7 +32,7 @@ def compile_with_nvcc(nvcc: Path, job: Job) -> Module:
     return cached_module(entry, lambda: _compile(nvcc, job, flags))
 
 
-def _compile(nvcc: Path, job: Job, flags: tuple[str, ...]) -> Module:
+def _compile(nvcc: Path, job: Compilation, flags: tuple[str, ...]) -> Module:
     compiler = f"nvcc {compiler_release(nvcc)}"
     with scratch_folder() as folder:
         (folder / f"{_STEM}.cu").write_bytes(encode(_wrapper(job)))
@@ -56,7 +56,7 @@ def _compile(nvcc: Path, job: Job, flags: tuple[str, ...]) -> Module:
         )
 
 
-def _wrapper(job: Job) -> str:
+def _wrapper(job: Compilation) -> str:
     text = "".join(f'#include "{name}"\n' for name in job.flags.pre_includes)
     text += job.source.located_text
     if job.instance:
@@ -65,7 +65,7 @@ def _wrapper(job: Job) -> str:
     return text
 
 
-def _preprocessor_arguments(job: Job) -> str:
+def _preprocessor_arguments(job: Compilation) -> str:
     """For a file of arguments, since nvcc would split them at commas and pass them to a shell."""
     words = [
         f"-iquote{job.source.path.absolute().parent}",
@@ -76,7 +76,7 @@ def _preprocessor_arguments(job: Job) -> str:
     return "\n".join(re.sub(r"""([\s'"\\])""", r"\\\1", word) for word in words)
 
 
-def _system_headers(rule: bytes, job: Job) -> tuple[tuple[str, str], ...]:
+def _system_headers(rule: bytes, job: Compilation) -> tuple[tuple[str, str], ...]:
     """From nvcc's make rule, the headers whose contents the cache key does not hold."""
     keyed = {job.source.path, *(header.source.path for header in job.includes.headers)}
     lines = (line.removesuffix("\\").strip() for line in os.fsdecode(rule).splitlines()[1:])

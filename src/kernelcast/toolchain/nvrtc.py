@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from kernelcast.errors import KernelcastError
 from kernelcast.toolchain.cache import fingerprint
 from kernelcast.toolchain.locate import find_nvrtc
-from kernelcast.toolchain.module import Job, Module, cached_module
+from kernelcast.toolchain.module import Compilation, Module, cached_module
 from kernelcast.toolchain.source import encode
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ _FIRST_WITH_CACHE = (12, 9)
 _VERSIONED_HEADERS = ("cuda_runtime_api.h", "crt/host_defines.h", "cuda/std/__cccl/version.h")
 
 
-def compile_with_nvrtc(job: Job) -> Module:
+def compile_with_nvrtc(job: Compilation) -> Module:
     library = find_nvrtc(job.cuda)
     flags = (*job.flags.nvrtc, *job.flags.defines, *job.flags.include_flags)
     headers = _header_versions(job.cuda_dirs) if job.includes.external else []
@@ -31,7 +31,7 @@ def compile_with_nvrtc(job: Job) -> Module:
     return cached_module(entry, lambda: compile_it(library, job, flags))
 
 
-def _compile_apart(library: Path, job: Job, flags: tuple[str, ...]) -> Module:
+def _compile_apart(library: Path, job: Compilation, flags: tuple[str, ...]) -> Module:
     """After a debug build, NVRTC 13 optimises all later builds of its process differently."""
     from kernelcast.support.interpreter import call_apart
     from kernelcast.support.workers import cause_of_exit
@@ -48,7 +48,7 @@ def _header_versions(folders: Sequence[Path]) -> list[tuple[str, str]]:
     return [(str(path), fingerprint(path)) for path in paths if path.is_file()]
 
 
-def _compile(library: Path, job: Job, flags: tuple[str, ...]) -> Module:
+def _compile(library: Path, job: Compilation, flags: tuple[str, ...]) -> Module:
     import ctypes
 
     nvrtc, compiler = _load(library)

@@ -9,7 +9,7 @@ from kernelcast.errors import KernelcastError
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ProgramResult:
     status: int
     output: str
     errors: str
@@ -19,7 +19,7 @@ class Outcome:
         return (self.output + self.errors).strip()
 
 
-def run(command: Sequence[str | Path], cwd: Path | None = None) -> Outcome:
+def run(command: Sequence[str | Path], cwd: Path | None = None) -> ProgramResult:
     import subprocess
 
     try:
@@ -27,7 +27,7 @@ def run(command: Sequence[str | Path], cwd: Path | None = None) -> Outcome:
     except OSError as error:
         raise KernelcastError(f"cannot run {command[0]}: {error.strerror}; reinstall it") from error
     output, errors = (text.decode(errors="replace") for text in (done.stdout, done.stderr))
-    return Outcome(done.returncode, output, errors)
+    return ProgramResult(done.returncode, output, errors)
 
 
 @contextlib.contextmanager

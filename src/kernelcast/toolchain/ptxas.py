@@ -7,11 +7,11 @@ from pathlib import Path
 
 from kernelcast.errors import CompileError, KernelcastError
 from kernelcast.toolchain.binary import BuildOptions
-from kernelcast.toolchain.cache import Entry, fingerprint
+from kernelcast.toolchain.cache import CacheEntry, fingerprint
 from kernelcast.toolchain.flags import Flags, sort_flags
 from kernelcast.toolchain.includes import Includes
 from kernelcast.toolchain.locate import check_version, compiler_release, find_compiler
-from kernelcast.toolchain.module import SCAFFOLD, Job, Module, cached_module
+from kernelcast.toolchain.module import SCAFFOLD, Compilation, Module, cached_module
 from kernelcast.toolchain.nvrtc import compile_with_nvrtc
 from kernelcast.toolchain.process import run, scratch_folder
 from kernelcast.toolchain.ptx import ptx_kernels, ptx_target
@@ -39,7 +39,7 @@ def compile_ptx(ptx: str, origin: str, card: Target, options: BuildOptions) -> M
     # ptxas refuses bytes beyond ASCII even in comments.
     ptx = re.sub(rb"[\x80-\xff]", lambda found: b"\\%o" % found[0][0], encode(ptx)).decode()
     if ptxas := find_compiler("ptxas", options.cuda):
-        entry = Entry.of("modules", "ptxas", ptx, fingerprint(ptxas), target, flags)
+        entry = CacheEntry.of("modules", "ptxas", ptx, fingerprint(ptxas), target, flags)
         module = cached_module(entry, lambda: _with_ptxas(ptxas, ptx, target, flags))
     else:
         module = _with_nvrtc(ptx, target, flags, options.cuda)
@@ -73,7 +73,7 @@ def _with_nvrtc(ptx: str, target: str, flags: tuple[str, ...], cuda: int) -> Mod
     source = f'extern "C" __global__ void {SCAFFOLD}open() {{ asm volatile({literals}); }}'
     passed = (*flags, *(f"--entry={kernel}" for kernel in ptx_kernels(ptx)))
     options = Flags(nvrtc=tuple(f"-Xptxas={flag}" for flag in passed))
-    job = Job(Source(Path(_INPUT), source), target, cuda, options, Includes(), (), None)
+    job = Compilation(Source(Path(_INPUT), source), target, cuda, options, Includes(), (), None)
     module = compile_with_nvrtc(job)
     offset = module.ptx.partition(_FIRST_LINE)[0].count("\n") + 1
     log = re.sub(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path, PurePath, PurePosixPath
 
 from kernelcast.errors import KernelcastError
-from kernelcast.toolchain.cache import Entry
+from kernelcast.toolchain.cache import CacheEntry
 
 _HOST_ONLY = re.compile(
     r"(?:torch|ATen|c10|pybind11|nanobind|tensorflow|opencv2|boost|gtest|nvtx3)/.*"
@@ -29,7 +29,7 @@ def stub_folder(names: Sequence[str]) -> Path:
                 "torch/extension.h, that is not absolute and has no '..'"
             )
         files[path] = _HALF_TYPES if _USES_HALF_TYPES.fullmatch(name) else b"\n"
-    return Entry.of("stubs", _HALF_TYPES.decode(), sorted(set(names))).folder(files)
+    return CacheEntry.of("stubs", _HALF_TYPES.decode(), sorted(set(names))).folder(files)
 
 
 def missing_header(log: str) -> str | None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kernelcast.trace.scout import Survey
+from kernelcast.trace.scout import Scouting
 from kernelcast.trace.values import Array
 
 _MOST_GROUPS = 8
@@ -20,7 +20,7 @@ class Sample:
     """For each block of the survey, the position in `chosen` of one that is like it."""
 
 
-def choose_blocks(survey: Survey, wanted: int, longest: Array | None = None) -> Sample:
+def choose_blocks(survey: Scouting, wanted: int, longest: Array | None = None) -> Sample:
     """About `wanted` blocks: one from each group, and more from the groups that hold most work.
 
     `longest` is the work of each block's busiest warp, where that is known. A block lasts as long

@@ -7,7 +7,7 @@ from kernelcast.sass.operands import Kind
 from kernelcast.trace.folds import Visit
 from kernelcast.trace.machine import Machine
 from kernelcast.trace.notes import Notes
-from kernelcast.trace.plan import Plan
+from kernelcast.trace.plan import TracePlan
 from kernelcast.trace.values import FALSE, INTEGER_DATA, KNOWN, TRUE, Array, Taint, tainted
 
 ASSUMED_TRIPS = 8
@@ -20,7 +20,12 @@ _MOST_HALVINGS = 64
 
 
 def taken_lanes(
-    machine: Machine, plan: Plan, number: int, lanes: Array, visits: dict[int, Visit], notes: Notes
+    machine: Machine,
+    plan: TracePlan,
+    number: int,
+    lanes: Array,
+    visits: dict[int, Visit],
+    notes: Notes,
 ) -> Array:
     """Whether the last instruction of a basic block takes effect; broadcasts against `lanes`."""
     block = plan.kernel.flow.blocks[number]
@@ -105,7 +110,7 @@ def taken_lanes(
 
 def ending_recursion(
     machine: Machine,
-    plan: Plan,
+    plan: TracePlan,
     number: int,
     lanes: Array,
     depth: Array,

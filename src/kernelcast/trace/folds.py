@@ -29,7 +29,7 @@ _SHORT_PATH_STEPS = 24
 _NEVER = 1 << 40
 
 
-class Comparison(NamedTuple):
+class Inequality(NamedTuple):
     a: Array
     b: Array
     lanes: Array
@@ -38,7 +38,7 @@ class Comparison(NamedTuple):
 class Iteration(NamedTuple):
     values: list[Array]
     """The registers at its start."""
-    comparisons: dict[int, Comparison]
+    comparisons: dict[int, Inequality]
     """The first outcome of each integer comparison, by instruction."""
 
 
@@ -159,7 +159,7 @@ def _safe_periods(
     return rows
 
 
-def _linear(outcomes: list[Comparison], period: int, lanes: Array) -> Array | None:
+def _linear(outcomes: list[Inequality], period: int, lanes: Array) -> Array | None:
     """The periods before a comparison changes or an operand wraps."""
     for outcome in outcomes:
         lanes = lanes if outcome.lanes is lanes else lanes & outcome.lanes

@@ -9,9 +9,9 @@ from kernelcast.errors import TraceError
 from kernelcast.sass.instruction import Instruction
 from kernelcast.trace import folds
 from kernelcast.trace.accesses import Accesses
-from kernelcast.trace.folds import Comparison, Iteration, Visit
+from kernelcast.trace.folds import Inequality, Iteration, Visit
 from kernelcast.trace.meanings.integer import as_typed
-from kernelcast.trace.plan import LoopPlan, Plan
+from kernelcast.trace.plan import LoopPlan, TracePlan
 from kernelcast.trace.values import Array, tainted
 
 _KEPT_INSTRUCTIONS = 3000
@@ -45,7 +45,7 @@ class _Outcomes:
 class Loops:
     """`effort` counts array operations, weighted by their size; one takes about 10 µs."""
 
-    def __init__(self, accesses: Accesses, plan: Plan, most_effort: float) -> None:
+    def __init__(self, accesses: Accesses, plan: TracePlan, most_effort: float) -> None:
         self.accesses, self.plan, self.most_effort = accesses, plan, most_effort
         self.machine, self.recorder, self.notes = (
             accesses.machine,
@@ -72,7 +72,7 @@ class Loops:
         a, b = (as_typed(op, machine.read(source)) for source in op.sources[:2])
         for header in around:
             if (visit := self.visits.get(header)) and visit.recent:
-                visit.recent[-1].comparisons.setdefault(index, Comparison(a, b, lanes))
+                visit.recent[-1].comparisons.setdefault(index, Inequality(a, b, lanes))
 
     def note_halving(
         self, index: int, instruction: Instruction, lanes: Array, around: list[int]

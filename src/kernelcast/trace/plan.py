@@ -67,7 +67,7 @@ class LoopPlan:
     """It does so in an inner loop, as a persistent kernel's loop over tiles does."""
 
 
-class Plan:
+class TracePlan:
     def __init__(self, slicer: Slicer, purpose: Purpose, data_given: bool) -> None:
         self.kernel, self.purpose, self._slicer = slicer.kernel, purpose, slicer
         code, flow = self.kernel.code, self.kernel.flow

@@ -23,7 +23,7 @@ from kernelcast.trace.loops import Loops
 from kernelcast.trace.machine import Machine
 from kernelcast.trace.mbarriers import Mbarriers
 from kernelcast.trace.notes import Notes
-from kernelcast.trace.plan import Plan, Purpose, halves
+from kernelcast.trace.plan import Purpose, TracePlan, halves
 from kernelcast.trace.queues import Queues
 from kernelcast.trace.remote_stores import store_remotely
 from kernelcast.trace.tensor_memory import record_product
@@ -34,7 +34,7 @@ _DEEPEST_CALL = 256
 
 
 class Runner:
-    def __init__(self, machine: Machine, plan: Plan, notes: Notes, most_effort: float) -> None:
+    def __init__(self, machine: Machine, plan: TracePlan, notes: Notes, most_effort: float) -> None:
         self.machine, self.plan, self.notes = machine, plan, notes
         self.recorder = Recorder(machine.shape)
         self._exact = plan.purpose is Purpose.EXECUTE

@@ -8,7 +8,7 @@ from kernelcast.errors import TraceError
 from kernelcast.trace.bounds import suspects
 from kernelcast.trace.machine import Machine, Program
 from kernelcast.trace.notes import Notes
-from kernelcast.trace.plan import Plan
+from kernelcast.trace.plan import TracePlan
 from kernelcast.trace.runner import Runner
 from kernelcast.trace.values import Array
 
@@ -19,7 +19,7 @@ _MOST_EFFORT = 40_000
 
 
 @dataclass(frozen=True)
-class Survey:
+class Scouting:
     blocks: Array
     """The blocks looked at, in launch order."""
     window: int
@@ -34,7 +34,9 @@ class Survey:
     """At most two blocks in which a thread seems to reach outside a buffer."""
 
 
-def survey(program: Program, plan: Plan, concurrent_blocks: int, every: bool = False) -> Survey:
+def survey(
+    program: Program, plan: TracePlan, concurrent_blocks: int, every: bool = False
+) -> Scouting:
     """With `every`, no block is left out, however many there are."""
     launch = program.launch
     blocks, window, population = _choose(
@@ -59,7 +61,7 @@ def survey(program: Program, plan: Plan, concurrent_blocks: int, every: bool = F
         by_thread = reached.reshape(blocks.size, -1)
         origins[index] = by_thread[:, (by_thread >= 0).sum(0).argmax()]
     straying = suspects(blocks, runner.accesses.origins.values(), program.memory)
-    return Survey(blocks, window, population, work, origins, straying)
+    return Scouting(blocks, window, population, work, origins, straying)
 
 
 def _choose(total: int, reuse_distance: int, every: bool) -> tuple[Array, int, Array]:

@@ -15,9 +15,9 @@ from kernelcast.trace.bounds import note_strays
 from kernelcast.trace.machine import Machine, Program
 from kernelcast.trace.memory import GRID_BARRIER, ConstantMemory, GlobalMemory
 from kernelcast.trace.notes import Notes
-from kernelcast.trace.plan import Plan, Purpose
+from kernelcast.trace.plan import Purpose, TracePlan
 from kernelcast.trace.runner import Runner
-from kernelcast.trace.scout import Survey, survey
+from kernelcast.trace.scout import Scouting, survey
 from kernelcast.trace.slices import Slicer
 from kernelcast.trace.timeline import Timeline
 from kernelcast.trace.totals import Totals, sum_up
@@ -41,7 +41,7 @@ class Trace:
     launch: Launch
     allocations: tuple[Allocation, ...]
     """Indexed by an address's region."""
-    survey: Survey
+    survey: Scouting
     sample: Sample
     timeline: Timeline
     """Of the sampled blocks."""
@@ -58,7 +58,7 @@ def trace(kernel: Kernel, launch: Launch, concurrent_blocks: int = 1024) -> Trac
         notes.add(f"the kernel's module has no variable named {name}; its contents were not used")
     data_given = any(a.contents is not None and a.name != PARAMETERS for a in arguments.allocations)
     data_given |= bool(arguments.constants)
-    scouting = Plan(slicer, Purpose.SCOUT, data_given)
+    scouting = TracePlan(slicer, Purpose.SCOUT, data_given)
     seen = survey(_program(kernel, launch, arguments), scouting, concurrent_blocks)
     wanted = (
         2
@@ -69,7 +69,7 @@ def trace(kernel: Kernel, launch: Launch, concurrent_blocks: int = 1024) -> Trac
     effort = _MOST_EFFORT * (4 if scouting.asynchronous else 1)
     # Following global stores drags in all the arithmetic behind them. Pipelines have most of it,
     # and the arrays that they are given are schedules, which they only read.
-    plan = Plan(slicer, Purpose.SAMPLE, data_given and not scouting.asynchronous)
+    plan = TracePlan(slicer, Purpose.SAMPLE, data_given and not scouting.asynchronous)
     program = _program(kernel, launch, arguments)
     runner = _runner(program, plan, seen.blocks[sample.chosen], notes, effort)
     timeline = runner.run()
@@ -136,7 +136,10 @@ def execute(kernel: Kernel, launch: Launch) -> list[Array | None]:
         for variable in kernel.binary.variables
     )
     arguments = bind(replace(kernel.binary, variables=zeroed), launch)
-    program, plan = _program(kernel, launch, arguments), Plan(Slicer(kernel), Purpose.EXECUTE, True)
+    program, plan = (
+        _program(kernel, launch, arguments),
+        TracePlan(Slicer(kernel), Purpose.EXECUTE, True),
+    )
     leaders = np.flatnonzero(clusters.locate(launch, np.arange(launch.blocks))[1] == 0)
     batch = max(_BATCH_THREADS * leaders.size // (launch.threads_per_block * launch.blocks), 1)
     for first in range(0, leaders.size, batch):
@@ -167,7 +170,9 @@ def _program(kernel: Kernel, launch: Launch, arguments: Arguments) -> Program:
     )
 
 
-def _runner(program: Program, plan: Plan, blocks: Array, notes: Notes, effort: float) -> Runner:
+def _runner(
+    program: Program, plan: TracePlan, blocks: Array, notes: Notes, effort: float
+) -> Runner:
     threads = np.arange(program.launch.warps_per_block * 32).reshape(-1, 32)
     return Runner(
         Machine(program, clusters.completed(program.launch, blocks), threads), plan, notes, effort
@@ -182,7 +187,7 @@ def _work_by_warp(kernel: Kernel, timelines: list[Timeline]) -> tuple[Array, Arr
     return blocks, np.concatenate(rows)[first]
 
 
-def _with_work(seen: Survey, blocks: Array, work: Array) -> tuple[Survey, Array]:
+def _with_work(seen: Scouting, blocks: Array, work: Array) -> tuple[Scouting, Array]:
     """The survey with whole blocks' work for that of two threads, and each one's longest warp.
 
     A block that was not traced takes after the next that was.
@@ -198,7 +203,7 @@ def _agree(kernel: Kernel, timelines: list[Timeline]) -> bool:
     return bool((sums.std(0) <= _AGREEMENT * sums.mean(0)).all())
 
 
-def _trace_widely(program: Program, plan: Plan, notes: Notes) -> list[tuple[Timeline, Array]]:
+def _trace_widely(program: Program, plan: TracePlan, notes: Notes) -> list[tuple[Timeline, Array]]:
     """Trace all blocks, in interleaved batches, or as many batches as the effort allows."""
     total = program.launch.blocks
     batches = -(-total // max(_BATCH_THREADS // program.launch.threads_per_block, 1)) | 1

@@ -14,13 +14,13 @@ from kernelcast.measure.workloads import measure_launch
 from kernelcast.tuning.measured import read_measured
 from kernelcast.tuning.problem import Config
 from kernelcast.tuning.records import Confirmation, RankedConfig
-from kernelcast.tuning.subjects import CARD_SETTINGS, Subject
+from kernelcast.tuning.subjects import CARD_SETTINGS, TuningSubject
 from kernelcast.tuning.worker import WholeCandidate
 
 Confirm = Callable[[Config], Confirmation]
 
 
-def confirmer(target: str | Path, subject: Subject, objective: Objective) -> Confirm:
+def confirmer(target: str | Path, subject: TuningSubject, objective: Objective) -> Confirm:
     """`target` is a device such as `cuda:0`, or a file of measurements. Either is checked now."""
     if not re.fullmatch(r"(cuda|opencl)(:.*)?", str(target)):
         return _recorded(Path(target), subject)
@@ -59,13 +59,13 @@ def confirmed(
     return [*leading[: len(leading) - len(failed)], *rest, *failed]
 
 
-def recorded_configs(path: Path, subject: Subject) -> list[Config]:
+def recorded_configs(path: Path, subject: TuningSubject) -> list[Config]:
     """The rows of a table, with the one value of each parameter that it leaves out."""
     rows = read_measured(path, (p.name for p in subject.parameters))
     return [_complete(row.config, subject, path) for row in rows]
 
 
-def _recorded(path: Path, subject: Subject) -> Confirm:
+def _recorded(path: Path, subject: TuningSubject) -> Confirm:
     rows = {
         _key(_complete(row.config, subject, path).values()): row
         for row in read_measured(path, (p.name for p in subject.parameters))
@@ -79,7 +79,7 @@ def _recorded(path: Path, subject: Subject) -> Confirm:
     return look_up
 
 
-def _complete(config: Config, subject: Subject, path: Path) -> Config:
+def _complete(config: Config, subject: TuningSubject, path: Path) -> Config:
     whole = {}
     for parameter in subject.parameters:
         if parameter.name not in config and len(parameter.values) > 1:
@@ -106,7 +106,7 @@ def _check_device(name: str) -> None:
         pass
 
 
-def _measured(device: str, subject: Subject, config: Config, quick: bool) -> Confirmation:
+def _measured(device: str, subject: TuningSubject, config: Config, quick: bool) -> Confirmation:
     each = subject.candidate(config)
     try:
         if isinstance(each, WholeCandidate):

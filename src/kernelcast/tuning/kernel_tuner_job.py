@@ -31,7 +31,7 @@ def import_kernel_tuner(submodule: str) -> Any:
 
 
 @dataclass(frozen=True)
-class Job:
+class KernelTunerJob:
     source: Any
     """Kernel Tuner's `KernelSource`."""
     options: Any
@@ -39,7 +39,7 @@ class Job:
     build: BuildOptions
 
     @classmethod
-    def of_caller(cls, cuda: int) -> "Job":
+    def of_caller(cls, cuda: int) -> "KernelTunerJob":
         """Read from the frame of `tune_kernel`, as not every runner keeps the compiler options."""
         code, frame = import_kernel_tuner("interface").tune_kernel.__code__, inspect.currentframe()
         while frame and frame.f_code is not code:

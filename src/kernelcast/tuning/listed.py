@@ -17,7 +17,7 @@ from kernelcast.support.executor import open_executor
 from kernelcast.support.workers import Crash
 from kernelcast.tuning.problem import Config
 from kernelcast.tuning.search import Judge, explore
-from kernelcast.tuning.space import Space
+from kernelcast.tuning.space import TuningSpace
 
 _Result = TypeVar("_Result")
 _TIMEOUT_S = 120.0
@@ -57,7 +57,9 @@ def search_listed(
         jobs = 1
     judge.timeout_s = None if jobs == 1 else _TIMEOUT_S
     with open_executor(run, jobs=jobs) as executor, contextlib.suppress(_Late):
-        explore(Space.of_rows(rows if any(rows) else [{"": 0}]), executor, judge, budget, seed)
+        explore(
+            TuningSpace.of_rows(rows if any(rows) else [{"": 0}]), executor, judge, budget, seed
+        )
     return dict(sorted(judge.results.items()))
 
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Collection, Mapping
 
 import numpy as np
 
-from kernelcast.tuning.space import Point, Space
-from kernelcast.tuning.surrogate import Encoding, Process
+from kernelcast.tuning.space import Point, TuningSpace
+from kernelcast.tuning.surrogate import Encoding, GaussianProcess
 
 _POOL = 8000
 _DRAWN = 1000
@@ -24,7 +24,7 @@ class Proposer:
 
     def __init__(
         self,
-        space: Space,
+        space: TuningSpace,
         listed: list[Point] | None,
         budget: int,
         seed: int,
@@ -33,7 +33,7 @@ class Proposer:
         self._space, self._listed, self._budget, self._usable = space, listed, budget, usable
         self._members = None if listed is None else set(listed)
         self._rng, self._encoding = random.Random(seed), Encoding(space)
-        self._process: Process | None = None
+        self._process: GaussianProcess | None = None
         self._learned_from = 0
         self._taken: set[Point] = set()
 
@@ -82,7 +82,7 @@ class Proposer:
         # As speeds, the slow points and the failures lie close together, and the fast ones apart.
         y = -values.min() / values
         x, y = self._encoding.of(known), (y - y.mean()) / max(y.std(), 1e-9)
-        self._process = self._process or Process(x.shape[1])
+        self._process = self._process or GaussianProcess(x.shape[1])
         if len(costs) >= _RELEARN_GROWTH * self._learned_from:
             self._process.learn(x, y)
             self._learned_from = len(costs)

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 from kernelcast.errors import KernelcastError
 from kernelcast.support.workers import Crash, Executor
 from kernelcast.tuning.problem import Config
-from kernelcast.tuning.space import Point, Space
+from kernelcast.tuning.space import Point, TuningSpace
 
 _Result = TypeVar("_Result")
 
@@ -51,7 +51,7 @@ class Judge(Generic[_Result]):
 
 
 def explore(
-    space: Space,
+    space: TuningSpace,
     executor: Executor[Any, Any],
     judge: Judge[_Result],
     budget: int | None = None,
@@ -105,7 +105,7 @@ def _search(run: "_Run[Any]", listed: list[Point] | None, budget: int, seed: int
 class _Run(Generic[_Result]):
     def __init__(
         self,
-        space: Space,
+        space: TuningSpace,
         executor: Executor[Any, Any],
         judge: Judge[_Result],
         progress: Callable[[int, int], None] | None,

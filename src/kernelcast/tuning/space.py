@@ -25,7 +25,7 @@ _USUAL_STEPS, _MOST_EXTRA_STEPS = 1000, 20_000_000
 
 
 @dataclass(frozen=True)
-class Space:
+class TuningSpace:
     parameters: tuple[TuningParameter, ...]
     conditions: tuple[str, ...] = ()
     rows: Sequence[Config] | None = None
@@ -42,7 +42,7 @@ class Space:
                 raise KernelcastError(f"the parameter {parameter.name} has no value; give it some")
 
     @classmethod
-    def of_rows(cls, configs: Iterable[Config]) -> "Space":
+    def of_rows(cls, configs: Iterable[Config]) -> "TuningSpace":
         rows = list(configs)
         names = dict.fromkeys(name for row in rows for name in row)
         values = {name: list(dict.fromkeys(row.get(name) for row in rows)) for name in names}

@@ -33,7 +33,7 @@ CARD_SETTINGS = {
 
 
 @dataclass(frozen=True)
-class Subject:
+class TuningSubject:
     name: str
     source: Path
     inputs: tuple[Path, ...]
@@ -50,7 +50,7 @@ def of_problem(
     params: Mapping[str, Iterable[Setting]],
     extra: BuildOptions,
     cache: CacheState,
-) -> Subject:
+) -> TuningSubject:
     """`params` replace the values of the problem's parameters, or add to them."""
     own = {parameter.name: parameter for parameter in problem.parameters}
     parameters = own | {p.name: p for p in _parameters(params)}
@@ -74,12 +74,14 @@ def of_problem(
     folders, flags = (*problem.include_dirs, *extra.include_dirs), (*problem.flags, *extra.flags)
     texts, complete = _sources(problem.source, BuildOptions(extra.defines, folders, flags))
     every = tuple(parameters.values())
-    return Subject(
+    return TuningSubject(
         problem.kernel, problem.source, tuple(texts), complete, every, problem.conditions, candidate
     )
 
 
-def of_workload(workload: Workload, gpu: Gpu, params: Mapping[str, Iterable[Setting]]) -> Subject:
+def of_workload(
+    workload: Workload, gpu: Gpu, params: Mapping[str, Iterable[Setting]]
+) -> TuningSubject:
     """A parameter that the source mentions is a macro, unless `--kernel` or `--set` has it."""
     if not (parameters := _parameters(params)):
         raise KernelcastError(
@@ -126,7 +128,7 @@ def of_workload(workload: Workload, gpu: Gpu, params: Mapping[str, Iterable[Sett
         return Candidate(config, card, launches.kernel_name(0), entries[0].options, launch)
 
     name = (None if workload.stored else workload.kernels[0].kernel) or workload.path.name
-    return Subject(name, workload.path, tuple(texts), complete, parameters, (), candidate)
+    return TuningSubject(name, workload.path, tuple(texts), complete, parameters, (), candidate)
 
 
 def _parameters(params: Mapping[str, Iterable[Setting]]) -> tuple[TuningParameter, ...]:

@@ -8,7 +8,7 @@ from scipy.linalg import cho_factor, cho_solve, solve_triangular
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
-from kernelcast.tuning.space import Point, Space
+from kernelcast.tuning.space import Point, TuningSpace
 
 Floats = NDArray[np.float64]
 
@@ -21,7 +21,7 @@ _SCALE_SPREAD = 1.0
 class Encoding:
     """Numbers by their rank and by how often 2 divides them; other values as categories."""
 
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: TuningSpace) -> None:
         self._tables: list[Floats] = []
         for parameter in space.parameters:
             values, columns = parameter.values, []
@@ -43,7 +43,7 @@ class Encoding:
         return np.hstack([table[positions[:, at]] for at, table in enumerate(self._tables)])
 
 
-class Process:
+class GaussianProcess:
     """With a Matérn 3/2 kernel, a weight for each feature, and noise."""
 
     def __init__(self, features: int) -> None:

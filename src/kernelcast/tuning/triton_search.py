@@ -7,12 +7,12 @@ from kernelcast.errors import KernelcastError
 from kernelcast.forecaster.configs import Ranked, forecast_variant
 from kernelcast.gpus import Gpu
 from kernelcast.tuning.listed import Failed, search_listed
-from kernelcast.workload.triton_launch import Candidate
+from kernelcast.workload.triton_launch import UnbuiltConfig
 from kernelcast.workload.variants import Rejected
 
 
 def search_configs(
-    candidates: Sequence[Candidate], gpu: Gpu, budget: int | None, jobs: int | None
+    candidates: Sequence[UnbuiltConfig], gpu: Gpu, budget: int | None, jobs: int | None
 ) -> dict[int, Ranked | Rejected]:
     """The outcome of each candidate that the search tried, by its position."""
 

@@ -16,16 +16,16 @@ from kernelcast.sass.costs import timing_of
 from kernelcast.support.executor import open_executor
 from kernelcast.support.workers import Crash
 from kernelcast.toolchain import DEFAULT_CUDA, build
-from kernelcast.toolchain.cache import Entry, digest, fingerprint
+from kernelcast.toolchain.cache import CacheEntry, digest, fingerprint
 from kernelcast.toolchain.locate import find_nvrtc
 from kernelcast.tuning import insight, subjects
 from kernelcast.tuning.confirmation import confirmed, confirmer, recorded_configs
 from kernelcast.tuning.problem import Config, Problem, Setting, read_problem
 from kernelcast.tuning.records import Outcome, RankedConfig, RejectedConfig, Tuning
 from kernelcast.tuning.search import Judge, explore
-from kernelcast.tuning.space import Space
+from kernelcast.tuning.space import TuningSpace
 from kernelcast.tuning.static_rule import kept_block_sizes
-from kernelcast.tuning.subjects import Subject
+from kernelcast.tuning.subjects import TuningSubject
 from kernelcast.tuning.worker import (
     BatchForecaster,
     Candidate,
@@ -103,7 +103,7 @@ def tune(
         *subject.conditions,
         *([restrictions] if isinstance(restrictions, str) else restrictions),
     )
-    space = Space(subject.parameters, conditions, None if listed is None else list(listed))
+    space = TuningSpace(subject.parameters, conditions, None if listed is None else list(listed))
     measure = confirmer(confirm, subject, objective) if confirm else None
 
     judge = _Judge(subject, objective, model, timeout_s, options.get("cuda", DEFAULT_CUDA))
@@ -141,7 +141,12 @@ def is_problem_file(path: Path) -> bool:
 
 class _Judge(Judge[Outcome]):
     def __init__(
-        self, subject: Subject, objective: Objective, model: str, timeout_s: float | None, cuda: int
+        self,
+        subject: TuningSubject,
+        objective: Objective,
+        model: str,
+        timeout_s: float | None,
+        cuda: int,
     ) -> None:
         self._subject, self._objective, self.timeout_s = subject, objective, timeout_s
         self._pruned: tuple[set[int], str] | None = None
@@ -151,7 +156,7 @@ class _Judge(Judge[Outcome]):
             sources = (digest(path.read_bytes()) for path in subject.inputs if path.is_file())
             self._run = [code_stamp(), model, fingerprint(find_nvrtc(cuda)), *sources]
 
-    def prune(self, space: Space, card: Gpu) -> None:
+    def prune(self, space: TuningSpace, card: Gpu) -> None:
         configs = map(
             space.config,
             space.listed(_PRUNING_SAMPLE) or space.draw(random.Random(0), _PRUNING_SAMPLE),
@@ -207,8 +212,8 @@ class _Judge(Judge[Outcome]):
                 self._entry(config, self.timeout_s if stage == "timeout" else None), result
             )
 
-    def _entry(self, config: Config, limit_s: float | None) -> Entry:
-        return Entry.of("tuning", self._run, key_of(self._subject.candidate(config)), limit_s)
+    def _entry(self, config: Config, limit_s: float | None) -> CacheEntry:
+        return CacheEntry.of("tuning", self._run, key_of(self._subject.candidate(config)), limit_s)
 
 
 def _nothing_runs(rejected: Sequence[RejectedConfig]) -> KernelcastError:

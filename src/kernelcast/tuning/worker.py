@@ -20,7 +20,7 @@ from kernelcast.launch import Launch
 from kernelcast.timing.setting import Setting
 from kernelcast.toolchain import BuildOptions
 from kernelcast.toolchain.batch import Unlisted, build_unlisted, with_listings
-from kernelcast.toolchain.cache import Entry, digest, stamp
+from kernelcast.toolchain.cache import CacheEntry, digest, stamp
 from kernelcast.tuning.problem import Config
 from kernelcast.tuning.records import Outcome, RankedConfig, RejectedConfig, Stage
 from kernelcast.workload.numba_arrays import with_numba_arrays
@@ -133,9 +133,9 @@ class BatchForecaster:
     def _here(self, path: Path) -> Path:
         return self.root / path.absolute().relative_to("/") if self.root else path
 
-    def _entry(self, each: Candidate, build: Unlisted) -> Entry:
+    def _entry(self, each: Candidate, build: Unlisted) -> CacheEntry:
         inputs = key_of(build.code_key, each.launch, each.gpu)
-        return Entry.of("forecasts", code_stamp(), self.model, inputs)
+        return CacheEntry.of("forecasts", code_stamp(), self.model, inputs)
 
 
 def _stage(error: Exception) -> Stage:
@@ -173,11 +173,11 @@ def code_stamp() -> str:
     return digest("".join(map(stamp, files)).encode())
 
 
-def store_outcome(entry: Entry, outcome: Outcome) -> None:
+def store_outcome(entry: CacheEntry, outcome: Outcome) -> None:
     entry.write([json.dumps(asdict(replace(outcome, config={}))).encode()])
 
 
-def stored_outcome(entry: Entry, config: Config) -> Outcome | None:
+def stored_outcome(entry: CacheEntry, config: Config) -> Outcome | None:
     if not (parts := entry.read()):
         return None
     facts = json.loads(parts[0]) | {"config": config}

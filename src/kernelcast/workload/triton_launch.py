@@ -22,7 +22,7 @@ _LITERALS = {"True": True, "true": True, "False": False, "false": False, "None":
 
 
 @dataclass(frozen=True)
-class Candidate:
+class UnbuiltConfig:
     """A config that is yet to be compiled."""
 
     config: Mapping[str, Any]
@@ -73,7 +73,7 @@ class TritonRequest:
         path, _ = self._place
         return triton.is_compiled_object(self.kernel) or bool(path and path.is_dir())
 
-    def candidates(self, host: triton.Host) -> list[Candidate]:
+    def candidates(self, host: triton.Host) -> list[UnbuiltConfig]:
         """Run the hooks, heuristics and grid of each config, under whichever driver is active."""
         names, args, by_name = self._arguments(host.sms)
         found = []
@@ -83,7 +83,7 @@ class TritonRequest:
             with contextlib.suppress(KernelcastError):  # compiling tells the cause better
                 settled = replace(self, grid=self._programs(defaults | call.named, names))
             compile_it = functools.partial(settled._hosted_variant, call, host, names)
-            found.append(Candidate(call.config, compile_it))
+            found.append(UnbuiltConfig(call.config, compile_it))
         return found
 
     @property
@@ -100,20 +100,20 @@ class TritonRequest:
 
     def _calls(
         self, host: triton.Host, args: tuple[Any, ...], by_name: dict[str, Any], names: Names
-    ) -> Iterable[triton.Call]:
+    ) -> Iterable[triton.TritonCall]:
         path, name = self._place
         kernel = triton.load_script_kernel(path, name or self.name, host) if path else self.kernel
         return triton.calls(self._call(kernel, args, by_name, names))
 
     def _hosted_variant(
-        self, call: triton.Call, host: triton.Host, names: Names
+        self, call: triton.TritonCall, host: triton.Host, names: Names
     ) -> Variant | Rejected:
         with triton.hosted(host):
             return self._variant(call, host, names)
 
     def _call(
         self, kernel: Any, args: tuple[Any, ...], by_name: dict[str, Any], names: Names
-    ) -> triton.Call:
+    ) -> triton.TritonCall:
         function = triton.jit_function(kernel)
         keywords = {name: triton.stand_in(value) for name, value in self.meta.items()} | by_name
         if self.skips_constexprs:
@@ -132,9 +132,11 @@ class TritonRequest:
         for name, text in {**self.defines, **self.variables}.items():
             if name in wanted:
                 keywords[name] = _constant(text, names[name])
-        return triton.Call(kernel, args, keywords)
+        return triton.TritonCall(kernel, args, keywords)
 
-    def _variant(self, call: triton.Call, host: triton.Host, names: Names) -> Variant | Rejected:
+    def _variant(
+        self, call: triton.TritonCall, host: triton.Host, names: Names
+    ) -> Variant | Rejected:
         try:
             compiled, bound, values = triton.compile_call(call, host)
             grid = self._programs(bound, names)

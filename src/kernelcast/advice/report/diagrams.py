@@ -7,7 +7,7 @@ from itertools import chain, pairwise
 
 from kernelcast.listing.annotation import Annotation, Region
 from kernelcast.support.terminal import shortened
-from kernelcast.timing.sm.warp_timeline import Span
+from kernelcast.timing.sm.warp_timeline import WarpSpan
 
 _MOST_NODES = 28
 _ROW, _LEFT, _SPAN = 20, 400, 640
@@ -44,7 +44,7 @@ class GraphDiagram:
     """In the region, of which `nodes` may be a part."""
 
 
-def timeline_diagram(spans: Sequence[Span]) -> TimelineDiagram:
+def timeline_diagram(spans: Sequence[WarpSpan]) -> TimelineDiagram:
     warps = sorted({span.warp for span in spans})
     paths = defaultdict[str, str](str)
     # Issues come last, so that nothing covers them.

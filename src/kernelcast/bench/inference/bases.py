@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from kernelcast import gpus
-from kernelcast.bench.results import Header
+from kernelcast.bench.results import ResultsHeader
 from kernelcast.gpus import Gpu, shipped_gpus
 from kernelcast.gpus.reader import GpuFile, read_gpu_file
 from kernelcast.gpus.schema import Value
@@ -14,11 +14,11 @@ from kernelcast.gpus.schema import Value
 _ARCHITECTURES = Path(gpus.__file__).with_name("architectures")
 
 
-def is_nvidia(header: Header) -> bool:
+def is_nvidia(header: ResultsHeader) -> bool:
     return header.backend == "cuda" or "nvidia" in header.vendor.lower()
 
 
-def shipped_card(header: Header) -> Gpu | None:
+def shipped_card(header: ResultsHeader) -> Gpu | None:
     """The card of exactly this name. A slice of one (MIG) has fewer SMs, and is another card."""
     for card in shipped_gpus() if is_nvidia(header) else ():
         names = map(_spelling, (card.name, *card.aliases))
@@ -27,7 +27,7 @@ def shipped_card(header: Header) -> Gpu | None:
     return None
 
 
-def shipped_architecture(header: Header) -> str | None:
+def shipped_architecture(header: ResultsHeader) -> str | None:
     """The device's architecture, or the nearest earlier one of its generation."""
     if not (is_nvidia(header) and (found := re.fullmatch(r"sm_(\d+)[a-z]?", header.arch))):
         return None

@@ -20,7 +20,7 @@ from kernelcast.bench.inference.rates import (
     warp_mma_figures,
 )
 from kernelcast.bench.inference.readings import Figure, Readings
-from kernelcast.bench.results import Header, Point, Results, read_results
+from kernelcast.bench.results import Point, Results, ResultsHeader, read_results
 from kernelcast.errors import KernelcastError
 from kernelcast.gpus import Gpu, Origin, adjusted
 from kernelcast.gpus.schema import KEYS, Value
@@ -177,7 +177,7 @@ def _rounded(figure: Figure) -> float:
     return float(f"{figure.value:.4g}")
 
 
-def _device(header: Header) -> str:
+def _device(header: ResultsHeader) -> str:
     name = f"a simulated {header.name}" if header.simulated else header.name
     return f"{name} ({header.backend}, driver {header.driver})"
 

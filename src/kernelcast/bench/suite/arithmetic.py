@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from kernelcast.bench.results import Failure
 from kernelcast.bench.suite.case import Case, Element, Random
-from kernelcast.bench.suite.target import Target, cuda_only
+from kernelcast.bench.suite.target import SuiteTarget, cuda_only
 
 _OPENCL_PER_STEP = 64
 _MMAS_PER_STEP = 32
@@ -41,7 +41,7 @@ _TENSOR_INPUTS: dict[str, Element] = {
 }
 
 
-def arithmetic_cases(target: Target) -> Iterator[Case | Failure]:
+def arithmetic_cases(target: SuiteTarget) -> Iterator[Case | Failure]:
     for unit in _UNITS:
         if not {"fp16": target.info.fp16, "fp64": target.info.fp64}.get(unit.name, True):
             yield Failure(unit.name, {}, "unsupported", f"the device has no {unit.name.upper()}")
@@ -78,7 +78,7 @@ def _fmas_per_mma(name: str, sm: int) -> int | None:
 
 
 def _sweep(
-    target: Target, name: str, source: str, element: Element, per_step: int, per_warp: int
+    target: SuiteTarget, name: str, source: str, element: Element, per_step: int, per_warp: int
 ) -> Iterator[Case]:
     """`per_step` instructions, each of `per_warp` operations, over ILP and occupancy."""
     full = [(ilp, warps) for ilp in (1, 2, 4) for warps in (1, 4, 8, 16, 32)]
@@ -100,7 +100,7 @@ def _sweep(
         )
 
 
-def _register_banks(target: Target) -> Iterator[Case | Failure]:
+def _register_banks(target: SuiteTarget) -> Iterator[Case | Failure]:
     if not target.cuda:
         yield cuda_only("register_banks", "hold on register numbers")
         return
@@ -117,7 +117,7 @@ def _register_banks(target: Target) -> Iterator[Case | Failure]:
         )
 
 
-def _divergence(target: Target) -> Iterator[Case]:
+def _divergence(target: SuiteTarget) -> Iterator[Case]:
     for paths in target.choose((1, 2, 4, 8, 16, 32), (1, 4)):
         yield Case(
             "divergence",

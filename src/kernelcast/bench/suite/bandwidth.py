@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from kernelcast.bench.results import Failure, Parameters
 from kernelcast.bench.suite.case import SMALL_BYTES, Case, Random
-from kernelcast.bench.suite.target import KIB, Target, cuda_only
+from kernelcast.bench.suite.target import KIB, SuiteTarget, cuda_only
 
 _WIDTHS_BYTES = (4, 8, 16)
 _ELEMENTS_PER_THREAD = 8
 _FLOATS_PER_ROOFLINE_THREAD = 16
 
 
-def bandwidth_cases(target: Target) -> Iterator[Case | Failure]:
+def bandwidth_cases(target: SuiteTarget) -> Iterator[Case | Failure]:
     yield from _on_chip(target)
     yield from _atomics(target)
     yield from _l2(target)
@@ -26,7 +26,7 @@ def bandwidth_cases(target: Target) -> Iterator[Case | Failure]:
 
 
 def _saturating(
-    target: Target, benchmark: str, parameters: Parameters, kernel: str, per_thread: int
+    target: SuiteTarget, benchmark: str, parameters: Parameters, kernel: str, per_thread: int
 ) -> Case:
     """A launch that fills the device, in which a thread does `per_thread` operations a step."""
     operations = target.blocks * target.threads * per_thread
@@ -35,7 +35,7 @@ def _saturating(
     )
 
 
-def _on_chip(target: Target) -> Iterator[Case]:
+def _on_chip(target: SuiteTarget) -> Iterator[Case]:
     conflicts = [(4, conflict) for conflict in target.choose((2, 4, 8, 16, 32), (8,))]
     widths = target.choose(_WIDTHS_BYTES, (4, 16))
     for width, conflict in [(width, 1) for width in widths] + conflicts:
@@ -56,7 +56,7 @@ def _on_chip(target: Target) -> Iterator[Case]:
         )
 
 
-def _atomics(target: Target) -> Iterator[Case]:
+def _atomics(target: SuiteTarget) -> Iterator[Case]:
     threads = target.blocks * target.threads
     for space in ("global", "shared"):
         for sharing in target.choose((1, 2, 4, 8, 32, 0), (1, 0)):
@@ -69,7 +69,7 @@ def _atomics(target: Target) -> Iterator[Case]:
             )
 
 
-def _l2(target: Target) -> Iterator[Case]:
+def _l2(target: SuiteTarget) -> Iterator[Case]:
     for width in target.choose(_WIDTHS_BYTES, (16,)):
         per_thread = _ELEMENTS_PER_THREAD * width
         tiles = target.in_l2_bytes // (target.threads * per_thread)
@@ -81,7 +81,7 @@ def _l2(target: Target) -> Iterator[Case]:
         )
 
 
-def _dram(target: Target, size_bytes: int) -> Iterator[Case]:
+def _dram(target: SuiteTarget, size_bytes: int) -> Iterator[Case]:
     """Each launch goes once through the array, so nothing is found in a cache."""
     for access in ("read", "copy", "write"):
         strides = () if access == "copy" else (2, 4, 8, 16, 32)
@@ -106,7 +106,7 @@ def _dram(target: Target, size_bytes: int) -> Iterator[Case]:
             )
 
 
-def _loaded(target: Target, benchmark: str, size_bytes: int) -> Iterator[Case | Failure]:
+def _loaded(target: SuiteTarget, benchmark: str, size_bytes: int) -> Iterator[Case | Failure]:
     if not target.cuda:
         yield cuda_only(benchmark, "cycle counter")
         return
@@ -130,7 +130,7 @@ def _loaded(target: Target, benchmark: str, size_bytes: int) -> Iterator[Case | 
         )
 
 
-def _roofline(target: Target, size_bytes: int) -> Iterator[Case]:
+def _roofline(target: SuiteTarget, size_bytes: int) -> Iterator[Case]:
     floats = size_bytes // 4
     for fmas in target.choose([1 << n for n in range(10)], (1, 8, 32) if target.cpu else (1, 256)):
         yield Case(

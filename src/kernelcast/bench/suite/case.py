@@ -20,7 +20,7 @@ class Random:
 
 
 @dataclass(frozen=True)
-class Chain:
+class PointerCycle:
     """One cycle of pointers, in a scattered order."""
 
     links: int
@@ -48,7 +48,7 @@ class Case:
     """Over the whole grid."""
     arguments: tuple[int, ...] = ()
     """The kernel's `a`, `b` and `c`; those left out are 0."""
-    data: Random | Chain = Random()
+    data: Random | PointerCycle = Random()
     output_bytes: int = SMALL_BYTES
     steps: int | None = None
     """None lets the runner choose as many as make the launch long enough."""

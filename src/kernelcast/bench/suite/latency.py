@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from kernelcast.bench.results import Failure, Parameters
-from kernelcast.bench.suite.case import LOADS_PER_CHASE_STEP, Case, Chain
-from kernelcast.bench.suite.target import GIB, KIB, MIB, Target, cuda_only
+from kernelcast.bench.suite.case import LOADS_PER_CHASE_STEP, Case, PointerCycle
+from kernelcast.bench.suite.target import GIB, KIB, MIB, SuiteTarget, cuda_only
 
 _LARGEST_L1_BYTES = 512 * KIB
 _CONSTANT_LINE_BYTES = 64
@@ -16,7 +16,7 @@ _CPU_CHASE_STEPS = 8192
 """A launch may land on another core, and must be long enough to make that core's caches its own."""
 
 
-def latency_cases(target: Target) -> Iterator[Case | Failure]:
+def latency_cases(target: SuiteTarget) -> Iterator[Case | Failure]:
     yield from _shared(target)
     yield from _constant(target)
     for space in ("global", "shared"):
@@ -27,7 +27,7 @@ def latency_cases(target: Target) -> Iterator[Case | Failure]:
     yield from _instruction_cache(target)
 
 
-def _lone(target: Target, benchmark: str, parameters: Parameters, kernel: str) -> Case:
+def _lone(target: SuiteTarget, benchmark: str, parameters: Parameters, kernel: str) -> Case:
     """One thread that waits for each access before it makes the next."""
     return Case(
         benchmark,
@@ -42,7 +42,7 @@ def _lone(target: Target, benchmark: str, parameters: Parameters, kernel: str) -
     )
 
 
-def _shared(target: Target) -> Iterator[Case]:
+def _shared(target: SuiteTarget) -> Iterator[Case]:
     for conflict in target.choose((1, 2, 4, 8, 16, 32), (1, 8)):
         yield replace(
             _lone(target, "shared_latency", {"conflict": conflict}, "shared_latency"),
@@ -52,7 +52,7 @@ def _shared(target: Target) -> Iterator[Case]:
         )
 
 
-def _constant(target: Target) -> Iterator[Case]:
+def _constant(target: SuiteTarget) -> Iterator[Case]:
     for cycle in target.choose(range(9), (1, 5)):
         if (size_bytes := 256 << cycle) > target.info.constant_bytes:
             continue
@@ -63,16 +63,16 @@ def _constant(target: Target) -> Iterator[Case]:
         if target.cuda:
             yield replace(case, arguments=(4 * cycle,))
         else:
-            chain = Chain(size_bytes // _CONSTANT_LINE_BYTES, _CONSTANT_LINE_BYTES)
+            chain = PointerCycle(size_bytes // _CONSTANT_LINE_BYTES, _CONSTANT_LINE_BYTES)
             yield replace(case, kernel="constant_chase", data=chain)
 
 
-def _footprints(target: Target) -> Iterator[Case]:
+def _footprints(target: SuiteTarget) -> Iterator[Case]:
     line_bytes = target.info.cache_line_bytes or 128
     largest = min(target.beyond_l2_bytes * (1 if target.quick else 2), target.budget_bytes)
     sizes = _geometric(4 * KIB, largest, per_doubling=2 if target.quick else 4)
     for size_bytes in sizes:
-        chain = Chain(size_bytes // line_bytes, line_bytes)
+        chain = PointerCycle(size_bytes // line_bytes, line_bytes)
         # L1 does not last from one launch to the next.
         refill = chain.links if target.cuda and size_bytes <= _LARGEST_L1_BYTES else 0
         kernel = "chase_l1" if target.cuda else "chase"
@@ -86,13 +86,15 @@ def _footprints(target: Target) -> Iterator[Case]:
         )
 
 
-def _tlb(target: Target) -> Iterator[Case]:
+def _tlb(target: SuiteTarget) -> Iterator[Case]:
     """On CUDA the loads skip L1, where a hit needs no translation."""
     strides = (4 * KIB,) if target.cpu else target.choose((2 * MIB, 32 * MIB), (2 * MIB,))
     for stride_bytes in strides:
         most_links = min(8192, min(target.budget_bytes, 64 * GIB) // stride_bytes)
         for links in _geometric(16, most_links, per_doubling=1 if target.quick else 2):
-            chain = Chain(links, stride_bytes, _SKEW_BYTES if target.cpu else 2 * _SKEW_BYTES)
+            chain = PointerCycle(
+                links, stride_bytes, _SKEW_BYTES if target.cpu else 2 * _SKEW_BYTES
+            )
             parameters = {"stride_bytes": stride_bytes, "footprint_bytes": chain.size_bytes}
             yield replace(
                 _lone(target, "tlb", parameters, "chase_l2" if target.cuda else "chase"),
@@ -101,7 +103,7 @@ def _tlb(target: Target) -> Iterator[Case]:
             )
 
 
-def _instruction_cache(target: Target) -> Iterator[Case | Failure]:
+def _instruction_cache(target: SuiteTarget) -> Iterator[Case | Failure]:
     if not target.cuda:
         yield cuda_only("instruction_cache", "hold on the size of the code")
         return

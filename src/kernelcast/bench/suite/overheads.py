@@ -5,14 +5,14 @@ from dataclasses import replace
 
 from kernelcast.bench.results import Failure
 from kernelcast.bench.suite.case import Case
-from kernelcast.bench.suite.target import Target, cuda_only
+from kernelcast.bench.suite.target import SuiteTarget, cuda_only
 
 _EMPTY_BLOCKS_PER_SM = 4096
 _BRANCHES_PER_STEP = 64
 _BARRIERS_PER_STEP = 32
 
 
-def overhead_cases(target: Target) -> Iterator[Case | Failure]:
+def overhead_cases(target: SuiteTarget) -> Iterator[Case | Failure]:
     yield from _empty_kernels(target)
     for warps in target.choose((1, 2, 4, 8, 16, 32), (2,)):
         if (threads := warps * target.warp_threads) <= target.most_threads:
@@ -24,7 +24,7 @@ def overhead_cases(target: Target) -> Iterator[Case | Failure]:
         yield cuda_only("branch", "way to keep a branch from being predicated")
 
 
-def _empty_kernels(target: Target) -> Iterator[Case | Failure]:
+def _empty_kernels(target: SuiteTarget) -> Iterator[Case | Failure]:
     launch = Case("launch", {}, "control", "empty", 1, target.warp_threads, 1, steps=1)
     yield replace(launch, metered=True)
     blocks = target.info.sms * _EMPTY_BLOCKS_PER_SM
@@ -49,7 +49,7 @@ def _empty_kernels(target: Target) -> Iterator[Case | Failure]:
         yield cuda_only("block_launch", "way to keep a compute unit to one work-group")
 
 
-def _in_one_block(target: Target, benchmark: str, threads: int, per_step: int) -> Case:
+def _in_one_block(target: SuiteTarget, benchmark: str, threads: int, per_step: int) -> Case:
     return Case(
         benchmark,
         {},

@@ -26,7 +26,7 @@ def power_of_two_above(value: int) -> int:
 
 
 @dataclass(frozen=True)
-class Target:
+class SuiteTarget:
     """A device, how much of its memory the suite may take, and how thorough to be."""
 
     info: DeviceInfo

@@ -19,7 +19,7 @@ _BEYOND_THE_ROOFLINE = ("l2", "l1", "shared", "sm")
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class MovedLaunch:
     """One launch on the other card, without the cost of launching it."""
 
     time_s: float
@@ -31,10 +31,10 @@ class Outcome:
 
 @dataclass(frozen=True, slots=True)
 class Transfer:
-    roofline: Outcome
+    roofline: MovedLaunch
     """From the counts alone."""
     limiter: Limiter
-    scaled: Outcome | None
+    scaled: MovedLaunch | None
     """At the efficiency measured on the profiled card, where that card and the time are known."""
     efficiency: float | None
     """The time that the profiled card's roofs explain, over the measured time."""
@@ -91,11 +91,11 @@ class _Pace:
         return self.fixed_s + max(self.core_megacycles / core_mhz, self.dram_s)
 
 
-def _settled(events: Mapping[str, float], gpu: Gpu, pace: _Pace) -> Outcome:
+def _settled(events: Mapping[str, float], gpu: Gpu, pace: _Pace) -> MovedLaunch:
     def drawn(card: Gpu) -> Draw | None:
         return draw_of(Activity(pace.time_s(card.core_mhz), events), card)
 
     core_mhz = settled_mhz(gpu, lambda card: found.power_w if (found := drawn(card)) else 0.0)
     if settled := drawn(adjusted(gpu, core_mhz)):
-        return Outcome(pace.time_s(core_mhz), core_mhz, settled.power_w, settled.energy_j)
-    return Outcome(pace.time_s(core_mhz), core_mhz, None, None)
+        return MovedLaunch(pace.time_s(core_mhz), core_mhz, settled.power_w, settled.energy_j)
+    return MovedLaunch(pace.time_s(core_mhz), core_mhz, None, None)

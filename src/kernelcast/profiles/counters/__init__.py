@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from kernelcast.profiles.counters import amd, ncu, nvprof
 from kernelcast.profiles.counters.formulas import TIME, Evaluator, bind, first, needs
-from kernelcast.profiles.launches import Launch
+from kernelcast.profiles.launches import ProfiledRow
 from kernelcast.profiles.records import Profiler
 
 _TABLES = (ncu.FIELDS, nvprof.FIELDS, amd.FIELDS)
@@ -21,7 +21,7 @@ def evaluators(index: Mapping[str, int]) -> dict[str, Evaluator]:
     return {field: bound for field, choice in choices.items() if (bound := bind(choice, index))}
 
 
-def derive(launch: Launch, plan: Mapping[str, Evaluator]) -> dict[str, float]:
+def derive(launch: ProfiledRow, plan: Mapping[str, Evaluator]) -> dict[str, float]:
     """The fields that are known for one launch."""
     if launch.metrics is None:
         return {}

@@ -3,17 +3,25 @@
 A warp is a wavefront of 64 lanes here, and operations count all 64.
 """
 
-from kernelcast.profiles.counters.formulas import Formula, Step, calc, first, percent, ratio, total
+from kernelcast.profiles.counters.formulas import (
+    Formula,
+    FormulaStep,
+    calc,
+    first,
+    percent,
+    ratio,
+    total,
+)
 
 _LANES = 64
 _OPERATIONS_IN_A_MOP = 512
 
 
-def _valu(*kinds: str, times: int = 1) -> Step:
+def _valu(*kinds: str, times: int = 1) -> FormulaStep:
     return total(*(f"SQ_INSTS_VALU_{kind}" for kind in kinds), times=times)
 
 
-def _written(bus: str) -> Step:
+def _written(bus: str) -> FormulaStep:
     return calc(lambda n, wide: 32 * (n + wide), f"{bus}_WRREQ_sum", f"{bus}_WRREQ_64B_sum")
 
 

@@ -12,7 +12,7 @@ Evaluator = Callable[[Sequence[float], float], float]
 
 
 @dataclass(frozen=True)
-class Step:
+class FormulaStep:
     """A function of other formulas, or without one the first of them that is known."""
 
     parts: tuple["Formula", ...]
@@ -21,35 +21,35 @@ class Step:
     """Whether the function takes just those parts that are known."""
 
 
-Formula = str | Step
+Formula = str | FormulaStep
 
 
-def first(*choices: Formula) -> Step:
+def first(*choices: Formula) -> FormulaStep:
     """The first choice that is known. The very first is the one to tell users to collect."""
-    return Step(choices)
+    return FormulaStep(choices)
 
 
-def calc(function: Callable[..., float], *parts: Formula) -> Step:
+def calc(function: Callable[..., float], *parts: Formula) -> FormulaStep:
     """A function of all the parts."""
-    return Step(parts, function)
+    return FormulaStep(parts, function)
 
 
-def total(*parts: Formula, times: float = 1) -> Step:
+def total(*parts: Formula, times: float = 1) -> FormulaStep:
     """The sum of all the parts, scaled."""
-    return Step(parts, lambda *values: times * sum(values))
+    return FormulaStep(parts, lambda *values: times * sum(values))
 
 
-def product(*parts: Formula) -> Step:
+def product(*parts: Formula) -> FormulaStep:
     """The product of all the parts."""
-    return Step(parts, lambda *values: math.prod(values))
+    return FormulaStep(parts, lambda *values: math.prod(values))
 
 
-def ratio(above: Formula, below: Formula, times: float = 1) -> Step:
+def ratio(above: Formula, below: Formula, times: float = 1) -> FormulaStep:
     """One part over another, scaled; unknown if the other is 0."""
-    return Step((above, below), lambda a, b: times * a / b if b else math.nan)
+    return FormulaStep((above, below), lambda a, b: times * a / b if b else math.nan)
 
 
-def percent(*choices: Formula) -> Step:
+def percent(*choices: Formula) -> FormulaStep:
     """The first known percentage, as a share."""
     return total(first(*choices), times=0.01)
 

@@ -5,7 +5,7 @@ import math
 from kernelcast.profiles.counters.formulas import (
     TIME,
     Formula,
-    Step,
+    FormulaStep,
     calc,
     first,
     percent,
@@ -26,38 +26,38 @@ _CYCLES = first(
 _ELAPSED, _ACTIVE = ".avg.pct_of_peak_sustained_elapsed", ".avg.pct_of_peak_sustained_active"
 
 
-def _sum(name: str) -> Step:
+def _sum(name: str) -> FormulaStep:
     return first(f"{name}.sum", product(f"{name}.sum.per_second", _DURATION))
 
 
-def _sm(name: str) -> Step:
+def _sm(name: str) -> FormulaStep:
     """A total over SMs or their partitions; the roofline sections give it for each cycle."""
     names = (f"smsp__{name}", f"sm__{name}")
     rates = (product(f"{one}.sum.per_cycle_elapsed", _CYCLES) for one in names)
     return first(*map(_sum, names), *rates)
 
 
-def _threads(*operations: str, times: int = 1) -> Step:
+def _threads(*operations: str, times: int = 1) -> FormulaStep:
     counts = (_sm(f"sass_thread_inst_executed_op_{one}_pred_on") for one in operations)
     return total(*counts, times=times)
 
 
-def _sectors(name: str) -> Step:
+def _sectors(name: str) -> FormulaStep:
     return total(_sum(name), times=32)
 
 
-def _l1(access: str) -> Step:
+def _l1(access: str) -> FormulaStep:
     return _sum(f"l1tex__t_sectors_pipe_lsu_mem_{access}")
 
 
-def _efficiency(operation: str) -> Step:
+def _efficiency(operation: str) -> FormulaStep:
     name = f"smsp__sass_average_data_bytes_per_sector_mem_global_op_{operation}"
     # With no access of the kind, the metric is 0.
     share = first(percent(f"{name}.pct"), total(f"{name}.ratio", times=1 / 32))
     return calc(lambda value: value or math.nan, share)
 
 
-def _pipe(name: str, *others: str) -> Step:
+def _pipe(name: str, *others: str) -> FormulaStep:
     return percent(f"sm__inst_executed_pipe_{name}{_ACTIVE}", *others)
 
 
@@ -90,7 +90,7 @@ _TENSOR_TYPES = (
 )
 _TENSOR_INSTRUCTIONS = _sm("inst_executed_pipe_tensor")
 # No card has all the types, so those collected are added up; that they are all 0 proves nothing.
-_TENSOR_FMAS = Step(
+_TENSOR_FMAS = FormulaStep(
     tuple(_sm(f"ops_path_tensor_src_{one}") for one in _TENSOR_TYPES),
     lambda *operations: sum(operations) / 2 or math.nan,
     partial=True,

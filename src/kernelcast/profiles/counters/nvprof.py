@@ -5,7 +5,7 @@ import math
 from kernelcast.profiles.counters.formulas import (
     TIME,
     Formula,
-    Step,
+    FormulaStep,
     calc,
     first,
     percent,
@@ -15,7 +15,7 @@ from kernelcast.profiles.counters.formulas import (
 )
 
 
-def _bytes(name: str) -> Step:
+def _bytes(name: str) -> FormulaStep:
     return first(
         total(f"{name}_transactions", times=32),
         f"{name}_bytes",
@@ -23,7 +23,7 @@ def _bytes(name: str) -> Step:
     )
 
 
-def _unfused(precision: str) -> Step:
+def _unfused(precision: str) -> FormulaStep:
     name = f"flop_count_{precision}"
     return first(
         total(f"{name}_add", f"{name}_mul"),
@@ -31,27 +31,27 @@ def _unfused(precision: str) -> Step:
     )
 
 
-def _warps(thread_instructions: str) -> Step:
+def _warps(thread_instructions: str) -> FormulaStep:
     lanes = first("warp_nonpred_execution_efficiency", "warp_execution_efficiency")
     return ratio(thread_instructions, lanes, times=100 / 32)
 
 
-def _level(*names: str) -> Step:
+def _level(*names: str) -> FormulaStep:
     return total(first(*(f"{name}_utilization" for name in names)), times=0.1)
 
 
-def _efficiency(name: str) -> Step:
+def _efficiency(name: str) -> FormulaStep:
     """It is 0 with no access of the kind, and above 100% when lanes share an address."""
     return calc(lambda value: min(1.0, value / 100) or math.nan, name)
 
 
-def _replays(access: str) -> Step:
+def _replays(access: str) -> FormulaStep:
     """Transactions beyond one for each request. Wide accesses need some without a conflict."""
     name = f"shared_{access}_transactions"
     return calc(lambda count, each: count - count / max(1, each), name, f"{name}_per_request")
 
 
-def _sectors(access: str, l2: str) -> Step:
+def _sectors(access: str, l2: str) -> FormulaStep:
     """A transaction's size depends on the architecture; that of L2 is always 32 bytes."""
     scaled = product(ratio(f"{access}_throughput", f"{l2}_throughput"), f"{l2}_transactions")
     return first(calc(_exact, scaled, f"{access}_transactions"), f"{access}_transactions")

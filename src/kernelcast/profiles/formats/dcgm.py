@@ -3,13 +3,13 @@
 import re
 
 from kernelcast.profiles.logs import Samples
-from kernelcast.profiles.source import Format, Source
+from kernelcast.profiles.source import ExportFile, Format
 
 _HEADER = re.compile(r"\s*#\s*(?:Entity|GPU)((?:\s+[A-Z][A-Z0-9_]+)+)\s*")
 _SAMPLE = re.compile(r"\s*(?:GPU\s+)?(\d+)\s+(.*)")
 
 
-def _read(source: Source) -> None:
+def _read(source: ExportFile) -> None:
     gpus: dict[str, Samples] = {}
     names: list[str] = []
     for line in source.lines():

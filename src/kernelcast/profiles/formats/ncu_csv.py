@@ -4,23 +4,23 @@ import sys
 from collections.abc import Callable, Sequence
 
 from kernelcast.profiles.formats.ncu_values import clock_s, put_arch, put_metric, put_rule, shape
-from kernelcast.profiles.launches import Launch
-from kernelcast.profiles.source import Format, Header, Source
+from kernelcast.profiles.launches import ProfiledRow
+from kernelcast.profiles.source import ExportFile, Format, HeaderLine
 
 
-def _launch_finder(source: Source) -> Callable[[Sequence[str]], Launch]:
+def _launch_finder(source: ExportFile) -> Callable[[Sequence[str]], ProfiledRow]:
     """What gives the launch that a row belongs to, and starts it if it is new."""
     cell = source.header.cell
     name, number, calls = cell("kernel_name", "function_name"), cell("id"), cell("invocations")
     grid, block, process = cell("grid_size"), cell("block_size"), cell("process_id")
     device, capability, clock = cell("device"), cell("cc"), cell("kernel_time")
     source.export.summary = source.header.has("invocations")
-    launches: dict[tuple[str, ...], Launch] = {}
+    launches: dict[tuple[str, ...], ProfiledRow] = {}
 
-    def find(row: Sequence[str]) -> Launch:
+    def find(row: Sequence[str]) -> ProfiledRow:
         key = (number(row), process(row), device(row), name(row), grid(row), block(row))
         if key not in launches:
-            launch = launches[tuple(map(sys.intern, key))] = Launch(
+            launch = launches[tuple(map(sys.intern, key))] = ProfiledRow(
                 sys.intern(name(row)),
                 calls=source.numbers.integer(calls(row)) or 1,
                 dispatch=source.numbers.integer(number(row)),
@@ -35,7 +35,7 @@ def _launch_finder(source: Source) -> Callable[[Sequence[str]], Launch]:
     return find
 
 
-def _read_details(source: Source) -> None:
+def _read_details(source: ExportFile) -> None:
     header, find = source.header, _launch_finder(source)
     kernel, metric = header.cell("kernel_name", "function_name"), header.cell("metric_name")
     unit, advice = header.cell("metric_unit"), header.cell("rule_description")
@@ -52,7 +52,7 @@ def _read_details(source: Source) -> None:
             put_rule(source, find(row), advice(row))
 
 
-def _read_raw(source: Source) -> None:
+def _read_raw(source: ExportFile) -> None:
     header, find = source.header, _launch_finder(source)
     kernel = header.cell("kernel_name", "function_name")
     device = header.cell("device_attribute_display_name")
@@ -83,16 +83,16 @@ def _has_unit(metric: str) -> bool:
     return any(part in metric for part in ("time", "bytes", "per_second", "shared_mem"))
 
 
-def _names_kernels(header: Header) -> bool:
+def _names_kernels(header: HeaderLine) -> bool:
     return header.has("kernel_name") or header.has("function_name")
 
 
-def _is_details(header: Header) -> bool:
+def _is_details(header: HeaderLine) -> bool:
     has_values = header.has("metric_value") or header.has("average")
     return _names_kernels(header) and header.has("metric_name", "metric_unit") and has_values
 
 
-def _is_raw(header: Header) -> bool:
+def _is_raw(header: HeaderLine) -> bool:
     return _names_kernels(header) and any("__" in cell for cell in header.cells)
 
 

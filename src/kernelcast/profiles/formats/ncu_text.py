@@ -4,8 +4,8 @@ import re
 import sys
 
 from kernelcast.profiles.formats.ncu_values import clock_s, put_arch, put_metric, put_rule, shape
-from kernelcast.profiles.launches import Launch
-from kernelcast.profiles.source import Format, Source
+from kernelcast.profiles.launches import ProfiledRow
+from kernelcast.profiles.source import ExportFile, Format
 
 _TITLE_END = re.compile(
     r", (?:Context \d+, Stream \d+|Invocations (?P<a>\d[\d.,]*)|(?P<b>\d[\d.,]*) invocations?)"
@@ -19,8 +19,8 @@ _CAPABILITY = re.compile(r"Device \d+, CC (\d+\.\d)")
 _RULER = re.compile(r"-{3,}( +-{3,})+")
 
 
-def _read(source: Source) -> None:
-    launch = Launch("")
+def _read(source: ExportFile) -> None:
+    launch = ProfiledRow("")
     starts: list[int] = []
     width = 0
     advice: list[str] = []
@@ -48,14 +48,14 @@ def _read(source: Source) -> None:
     put_rule(source, launch, " ".join(advice))
 
 
-def _start(source: Source, line: str) -> Launch | None:
+def _start(source: ExportFile, line: str) -> ProfiledRow | None:
     """The launch whose title this line is."""
     end = _TITLE_END.search(line)
     after = end and _AFTER_NAME.search(line)
     if not end or not after:
         return None
     calls = source.numbers.integer(end["a"] or end["b"] or "")
-    launch = Launch(
+    launch = ProfiledRow(
         sys.intern(line[: after.start()]),
         calls=calls or 1,
         clock_s=clock_s(after["clock"] or ""),

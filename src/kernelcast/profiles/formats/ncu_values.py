@@ -3,9 +3,9 @@
 import re
 from datetime import datetime
 
-from kernelcast.profiles.launches import Launch, Shape
+from kernelcast.profiles.launches import ProfiledRow, Shape
 from kernelcast.profiles.numbers import SECONDS, unit_scale
-from kernelcast.profiles.source import Source
+from kernelcast.profiles.source import ExportFile
 
 _DURATIONS = ("gpu__time_duration.sum", "Duration")
 _WHOLE_UNITS = {"ns", "nsecond", "byte", "byte/block", "cycle", "inst", "sector", "thread"}
@@ -18,7 +18,7 @@ _QUOTED_IN_RULES = {
 }
 
 
-def put_metric(source: Source, launch: Launch, name: str, unit: str, text: str) -> None:
+def put_metric(source: ExportFile, launch: ProfiledRow, name: str, unit: str, text: str) -> None:
     """Store one metric in base units."""
     whole = unit in _WHOLE_UNITS or name in _WHOLE_NAMES or (not unit and name.endswith(".sum"))
     # Values of single instances follow the total, in brackets.
@@ -43,20 +43,20 @@ def put_metric(source: Source, launch: Launch, name: str, unit: str, text: str) 
     source.put(launch, name, value)
 
 
-def put_rule(source: Source, launch: Launch, advice: str) -> None:
+def put_rule(source: ExportFile, launch: ProfiledRow, advice: str) -> None:
     """Store the counters that a rule's advice quotes; the details page has them nowhere else."""
     for name, pattern in _QUOTED_IN_RULES.items():
         if (found := re.search(pattern, advice)) and name not in (launch.metrics or ()):
             source.put(launch, name, float(found[1]) if found[1].count(".") < 2 else None)
 
 
-def put_arch(source: Source, capability: str) -> None:
+def put_arch(source: ExportFile, capability: str) -> None:
     """Record a compute capability. A spreadsheet turns `12.0` into `12`, and `8.6` into `8,6`."""
     if found := re.fullmatch(r"(\d{1,2})(?:[.,](\d)0*)?", capability):
         source.export.archs.add(f"sm_{found[1]}{found[2] or 0}")
 
 
-def shape(source: Source, text: str) -> Shape | None:
+def shape(source: ExportFile, text: str) -> Shape | None:
     """A grid or block, as `(1024, 1, 1)` or as a total."""
     if not text.startswith("("):
         return source.shape([text])

@@ -3,11 +3,11 @@
 import re
 import sys
 
-from kernelcast.profiles.launches import Launch
-from kernelcast.profiles.source import Format, Source
+from kernelcast.profiles.launches import ProfiledRow
+from kernelcast.profiles.source import ExportFile, Format
 
 
-def _read(source: Source) -> None:
+def _read(source: ExportFile) -> None:
     cell, numbers = source.header.cell, source.numbers
     name, calls, device = cell("name"), cell("instances"), cell("device")
     time, registers = cell("duration_ns", "avg_ns"), cell("reg_trd")
@@ -16,7 +16,7 @@ def _read(source: Source) -> None:
     for row in source.rows():
         time_ns = numbers.value(time(row), whole=True)
         if time_ns and not name(row).startswith("["):
-            launch = Launch(sys.intern(name(row)), numbers.integer(calls(row)) or 1)
+            launch = ProfiledRow(sys.intern(name(row)), numbers.integer(calls(row)) or 1)
             launch.time_s, launch.registers = time_ns / 1e9, numbers.integer(registers(row))
             launch.grid = source.shape([size(row) for size in grid])
             launch.block = source.shape([size(row) for size in block])

@@ -4,9 +4,9 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 
-from kernelcast.profiles.launches import Launch
+from kernelcast.profiles.launches import ProfiledRow
 from kernelcast.profiles.numbers import SECONDS, split_unit, unit_scale
-from kernelcast.profiles.source import Format, Header, Source
+from kernelcast.profiles.source import ExportFile, Format, HeaderLine
 from kernelcast.support.tables import column_key, split_cells
 
 _Row = dict[str, str]
@@ -19,11 +19,11 @@ _TITLES = re.compile("invocations|duration|calls|context")
 class _Reader:
     """One file may hold several tables, each with its own header and row of units."""
 
-    def __init__(self, source: Source, text: bool) -> None:
+    def __init__(self, source: ExportFile, text: bool) -> None:
         self.source, self.text = source, text
         self.header = source.header
         self.units: _Row = {}
-        self.kernels: dict[tuple[str, ...], Launch] = {}
+        self.kernels: dict[tuple[str, ...], ProfiledRow] = {}
         self.above: _Row = {}
         """What a text table prints once for the rows below: the type, device and kernel."""
 
@@ -49,8 +49,8 @@ class _Reader:
             elif re.search("result:|API calls:", line):
                 wanted = bool(re.search("(Profiling|Metric|Event) result:", line))
 
-    def _as_header(self, line: str) -> Header | None:
-        header = Header.split(self.source.line, line, self.source.header.delimiter)
+    def _as_header(self, line: str) -> HeaderLine | None:
+        header = HeaderLine.split(self.source.line, line, self.source.header.delimiter)
         header = _spaced(header) if self.text else header
         return header if _kind(header) else None
 
@@ -98,14 +98,14 @@ class _Reader:
             )
         return None if value is None else value * unit_scale(unit, kilo=1024)
 
-    def _start(self, name: str, row: _Row) -> Launch:
-        launch = Launch(sys.intern(name))
+    def _start(self, name: str, row: _Row) -> ProfiledRow:
+        launch = ProfiledRow(sys.intern(name))
         self.source.export.launches.append(launch)
         if row.get("device"):
             self.source.export.devices.add(re.sub(r" \(\d+\)$", "", row["device"]))
         return launch
 
-    def _time(self, launch: Launch, row: _Row, key: str) -> None:
+    def _time(self, launch: ProfiledRow, row: _Row, key: str) -> None:
         launch.time_s = self._value(row, key, timed=True) or None
         if launch.time_s is None:
             launch.time_reason = "its duration is 0 or not a number; profile with -u ns"
@@ -159,7 +159,7 @@ class _Reader:
             launch.shared_bytes = round(static + dynamic)
 
 
-def _kind(header: Header) -> Callable[[_Reader, _Row], None] | None:
+def _kind(header: HeaderLine) -> Callable[[_Reader, _Row], None] | None:
     if header.has("invocations", "min", "avg"):
         return _Reader.counter
     if header.has("time", "calls", "avg", "name"):
@@ -169,9 +169,9 @@ def _kind(header: Header) -> Callable[[_Reader, _Row], None] | None:
     return _Reader.launch_counters if header.has("device", "context", "stream", "kernel") else None
 
 
-def _spaced(header: Header) -> Header:
+def _spaced(header: HeaderLine) -> HeaderLine:
     cells = tuple(_GAP.split(header.text.strip()))
-    return Header(header.number, header.text, " ", cells, tuple(map(column_key, cells)))
+    return HeaderLine(header.number, header.text, " ", cells, tuple(map(column_key, cells)))
 
 
 FORMATS = (

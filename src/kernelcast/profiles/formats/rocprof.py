@@ -5,8 +5,8 @@ import sys
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 
-from kernelcast.profiles.launches import Launch
-from kernelcast.profiles.source import Format, Header, Source
+from kernelcast.profiles.launches import ProfiledRow
+from kernelcast.profiles.source import ExportFile, Format, HeaderLine
 
 _NAME = ("kernel_name", "kernelname")
 _NOT_COUNTERS = re.compile(
@@ -21,7 +21,7 @@ _ROUNDED = (
 )
 
 
-def _launch_maker(source: Source) -> Callable[[Sequence[str]], Launch]:
+def _launch_maker(source: ExportFile) -> Callable[[Sequence[str]], ProfiledRow]:
     header, integer = source.header, source.numbers.integer
     cell = header.cell
     name, dispatch = cell(*_NAME), cell("dispatch_id", "index", "correlation_id")
@@ -33,8 +33,8 @@ def _launch_maker(source: Source) -> Callable[[Sequence[str]], Launch]:
         for key, old in (("grid_size", "grd"), ("workgroup_size", "wgr"))
     )
 
-    def make(row: Sequence[str]) -> Launch:
-        launch = Launch(sys.intern(name(row)), dispatch=integer(dispatch(row)))
+    def make(row: Sequence[str]) -> ProfiledRow:
+        launch = ProfiledRow(sys.intern(name(row)), dispatch=integer(dispatch(row)))
         launch.block = source.shape([size(row) for size in block])
         launch.grid = source.shape([size(row) for size in grid], per=launch.block)
         launch.registers, launch.shared_bytes = integer(registers(row)), integer(shared(row))
@@ -48,7 +48,7 @@ def _launch_maker(source: Source) -> Callable[[Sequence[str]], Launch]:
     return make
 
 
-def _elapsed(source: Source, start: str, end: str) -> tuple[float | None, str | None]:
+def _elapsed(source: ExportFile, start: str, end: str) -> tuple[float | None, str | None]:
     """Seconds between two timestamps, which have too many digits for a float."""
     if start.isdecimal() and end.isdecimal() and len(start) + len(end) < 100:
         time_ns, step_ns = int(end) - int(start), 1
@@ -66,7 +66,7 @@ def _elapsed(source: Source, start: str, end: str) -> tuple[float | None, str | 
     return time_ns / 1e9, None
 
 
-def _read_dispatches(source: Source) -> None:
+def _read_dispatches(source: ExportFile) -> None:
     """A row for each launch, with a column for each counter."""
     header, make, value = source.header, _launch_maker(source), source.numbers.value
     name = header.cell(*_NAME)
@@ -82,12 +82,12 @@ def _read_dispatches(source: Source) -> None:
                 source.put(launch, counter, value(row[at]))
 
 
-def _read_counter_rows(source: Source) -> None:
+def _read_counter_rows(source: ExportFile) -> None:
     """A row for each counter of each launch, or for each hardware instance of the counter."""
     cell, make = source.header.cell, _launch_maker(source)
     name, counter, text = cell(*_NAME), cell("counter_name"), cell("counter_value")
     process, dispatch = cell("process_id"), cell("dispatch_id", "correlation_id")
-    processes: dict[str, dict[int | None, Launch]] = {}
+    processes: dict[str, dict[int | None, ProfiledRow]] = {}
     for row in source.rows():
         if not name(row):
             continue
@@ -101,7 +101,7 @@ def _read_counter_rows(source: Source) -> None:
             source.put(launch, counter(row), before + value)
 
 
-def _read_stats(source: Source) -> None:
+def _read_stats(source: ExportFile) -> None:
     cell, numbers = source.header.cell, source.numbers
     name, count, mean, share = cell("name"), cell("calls"), cell("averagens"), cell("percentage")
     total = cell("totaldurationns")
@@ -111,11 +111,11 @@ def _read_stats(source: Source) -> None:
         calls = numbers.integer(count(row))
         if calls and name(row) not in ("Total", "TOTAL"):  # A spreadsheet's sum.
             time_ns = numbers.value(mean(row), True) or (numbers.integer(total(row)) or 0) / calls
-            launch = Launch(name(row), calls, time_s=time_ns / 1e9 if time_ns > 0 else None)
+            launch = ProfiledRow(name(row), calls, time_s=time_ns / 1e9 if time_ns > 0 else None)
             source.export.launches.append(launch)
 
 
-def _is_stats(header: Header) -> bool:
+def _is_stats(header: HeaderLine) -> bool:
     return header.has("name", "calls", "totaldurationns")
 
 

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from kernelcast.profiles.logs import Samples
 from kernelcast.profiles.numbers import split_unit
-from kernelcast.profiles.source import Format, Header, Source
+from kernelcast.profiles.source import ExportFile, Format, HeaderLine
 from kernelcast.support.tables import split_cells
 
 _FIELD = re.compile(r"(power\.draw|utilization\.gpu|clocks\.\w+)[\w.]*( \[\w*%?\])?")
@@ -21,12 +21,12 @@ _USUAL_ORDER = {
 _ROWS_TO_NAME_COLUMNS = 1000
 
 
-def _read(source: Source) -> None:
+def _read(source: ExportFile) -> None:
     names = [cell.partition(" [")[0].lower() for cell in source.header.cells]
     _gather(source, names, source.rows())
 
 
-def _read_headless(source: Source) -> None:
+def _read_headless(source: ExportFile) -> None:
     def rows() -> Iterable[list[str]]:
         yield list(source.header.cells)
         for text in itertools.islice(source.lines(), 1, None):
@@ -72,7 +72,7 @@ def _guess_names(rows: Sequence[Sequence[str]]) -> list[str]:
     return names
 
 
-def _gather(source: Source, names: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def _gather(source: ExportFile, names: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     gpus: dict[str, Samples] = {}
     identity = next((name for name in _IDENTITY if name in names), None)
     numeric = [name for name in names if name not in (*_IDENTITY, "timestamp", "pstate")]
@@ -95,7 +95,7 @@ def _time_s(text: str) -> float | None:
         return None
 
 
-def _is_sample(header: Header) -> bool:
+def _is_sample(header: HeaderLine) -> bool:
     has_watts = any(re.fullmatch(r"[\d.,]+ W", cell) for cell in header.cells)
     return has_watts or (len(header.cells) > 1 and any(map(_TIMESTAMP.fullmatch, header.cells)))
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from kernelcast.gpus import Gpu
 from kernelcast.profiles import GpuLog
 from kernelcast.profiles.analysis.guidance import Saving
-from kernelcast.profiles.analysis.other_card import Outcome, Transfer
+from kernelcast.profiles.analysis.other_card import MovedLaunch, Transfer
 from kernelcast.profiles.analysis.records import AnalysedKernel, KernelGroup, ProfileAnalysis
 from kernelcast.support.terminal import (
     WIDTH,
@@ -128,7 +128,7 @@ def _facts(kernel: AnalysedKernel, analysis: ProfileAnalysis) -> Iterator[tuple[
 
 
 def _elsewhere(transfer: Transfer, gpu: Gpu) -> Iterator[tuple[str, str]]:
-    def outcome(each: Outcome) -> str:
+    def outcome(each: MovedLaunch) -> str:
         power = "" if each.power_w is None else f", {_power(each.power_w, each.energy_j)}"
         capped = f" (power-capped to {each.core_mhz:,.0f} MHz)" * (each.core_mhz < gpu.core_mhz)
         return f"{duration(each.time_s)}{power}{capped}"

@@ -7,7 +7,7 @@ soon as it issues. All of this is compiled.
 from kernelcast.sass.opcodes import Space, Unit
 from kernelcast.support.native import helper
 from kernelcast.timing.memory.touches import line_hash
-from kernelcast.timing.sm.state import Action, Line, Moved, Sm, Stall, State, Work
+from kernelcast.timing.sm.state import Action, Line, Moved, Sm, SmState, Stall, Work
 from kernelcast.trace.access_costs import (
     AMOUNT,
     FIRST_LINE,
@@ -53,7 +53,7 @@ def _through_l2(
 
 
 @helper
-def _l1_line(state: State, sm: Sm, tag: int) -> Line:
+def _l1_line(state: SmState, sm: Sm, tag: int) -> Line:
     """The line with this tag, put in place of the least recently used if it is absent."""
     first = (line_hash(tag) * sm.l1_sets >> 31) * sm.l1_ways
     oldest = first
@@ -70,7 +70,7 @@ def _l1_line(state: State, sm: Sm, tag: int) -> Line:
 
 
 @helper
-def _first_for_block(state: State, tag: int, owner: int, mask: int) -> int:
+def _first_for_block(state: SmState, tag: int, owner: int, mask: int) -> int:
     entry = state.fetched[line_hash(tag + (owner << 36)) * state.fetched.size >> 31]
     if entry.tag != tag or entry.owner != owner:
         entry.tag, entry.owner, entry.sectors = tag, owner, 0
@@ -80,7 +80,7 @@ def _first_for_block(state: State, tag: int, owner: int, mask: int) -> int:
 
 
 @helper
-def _through_l1(work: Work, state: State, number: int, access: int, now: float) -> float:
+def _through_l1(work: Work, state: SmState, number: int, access: int, now: float) -> float:
     """When a warp's global or local access has all its data."""
     sm, warp = state.sm[0], state.warps[number]
     instruction = work.code[warp.pc]
@@ -133,7 +133,7 @@ def _through_l1(work: Work, state: State, number: int, access: int, now: float) 
 
 
 @helper
-def copy_in_bulk(work: Work, state: State, number: int, now: float) -> float:
+def copy_in_bulk(work: Work, state: SmState, number: int, now: float) -> float:
     """When a TMA copy is done. It goes round the load/store pipe and L1."""
     warp = state.warps[number]
     access = work.step_access[warp.step] + work.code[warp.pc].access
@@ -141,7 +141,7 @@ def copy_in_bulk(work: Work, state: State, number: int, now: float) -> float:
 
 
 @helper
-def fetch_texels(work: Work, state: State, number: int, now: float) -> float:
+def fetch_texels(work: Work, state: SmState, number: int, now: float) -> float:
     """When a texture fetch is done. It shares L1 with loads, but not their pipe."""
     warp = state.warps[number]
     instruction = work.code[warp.pc]
@@ -150,7 +150,7 @@ def fetch_texels(work: Work, state: State, number: int, now: float) -> float:
 
 
 @helper
-def access_memory(work: Work, state: State, number: int, now: float) -> tuple[float, float, int]:
+def access_memory(work: Work, state: SmState, number: int, now: float) -> tuple[float, float, int]:
     """Issue a warp's load or store: when its sources are read, when it completes, and the stall."""
     sm, warp, scheduler = state.sm[0], state.warps[number], state.schedulers[number & 3]
     instruction = work.code[warp.pc]

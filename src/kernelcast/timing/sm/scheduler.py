@@ -19,8 +19,8 @@ from kernelcast.timing.sm.state import (
     Moved,
     Records,
     Sm,
+    SmState,
     Stall,
-    State,
     Warp,
     Work,
 )
@@ -59,7 +59,7 @@ def _next_step(work: Work, warp: Warp) -> bool:
 
 @helper
 def _prepare(
-    work: Work, state: State, number: int, ready: float, reason: int, jumped: bool
+    work: Work, state: SmState, number: int, ready: float, reason: int, jumped: bool
 ) -> None:
     """Work out when a warp's next instruction can issue, its unit aside."""
     sm, warp, scheduler = state.sm[0], state.warps[number], state.schedulers[number & 3]
@@ -105,7 +105,7 @@ def _prepare(
 
 
 @helper
-def _launch(work: Work, state: State, slot: int, now: float) -> None:
+def _launch(work: Work, state: SmState, slot: int, now: float) -> None:
     sm, block = state.sm[0], state.blocks[slot]
     block.serial, block.running = sm.launched, sm.warps_per_block
     for phase in range(work.signals.shape[1]):
@@ -128,7 +128,7 @@ def _launch(work: Work, state: State, slot: int, now: float) -> None:
 
 
 @helper
-def _release(work: Work, state: State, slot: int, barrier: int, now: float) -> None:
+def _release(work: Work, state: SmState, slot: int, barrier: int, now: float) -> None:
     sm = state.sm[0]
     ready, reason = now + sm.barrier, Stall.BARRIER.value
     if barrier < NAMED_BARRIERS:
@@ -151,7 +151,7 @@ def _hold(warp: Warp, board: int, until: float, reason: int) -> None:
 
 
 @helper
-def _account(state: State, number: int, now: float) -> None:
+def _account(state: SmState, number: int, now: float) -> None:
     """Charge the cycles since a warp's last issue to the instruction that waited."""
     warp, scheduler = state.warps[number], state.schedulers[number & 3]
     stalls, unit = state.stalls[warp.pc], scheduler.unit[number >> 2]
@@ -167,7 +167,7 @@ def _account(state: State, number: int, now: float) -> None:
 
 
 @helper
-def _log(state: State, number: int, now: float) -> None:
+def _log(state: SmState, number: int, now: float) -> None:
     """Keep the times that `_account` is about to add up."""
     sm, warp, scheduler = state.sm[0], state.warps[number], state.schedulers[number & 3]
     entry, unit = state.log[sm.logged], scheduler.unit[number >> 2]
@@ -179,7 +179,7 @@ def _log(state: State, number: int, now: float) -> None:
 
 
 @helper
-def _compute(work: Work, state: State, number: int, now: float) -> float:
+def _compute(work: Work, state: SmState, number: int, now: float) -> float:
     """Issue to any unit but the load/store pipe, and return when the work starts."""
     sm, warp, scheduler = state.sm[0], state.warps[number], state.schedulers[number & 3]
     instruction = work.code[warp.pc]
@@ -210,7 +210,7 @@ def _compute(work: Work, state: State, number: int, now: float) -> float:
 
 
 @helper
-def _asynchronous(work: Work, state: State, number: int, now: float) -> int:
+def _asynchronous(work: Work, state: SmState, number: int, now: float) -> int:
     """Start a TMA copy or a `tcgen05` product, or signal. Returns the phase named, or -1."""
     sm, warp = state.sm[0], state.warps[number]
     instruction = work.code[warp.pc]
@@ -233,7 +233,7 @@ def _asynchronous(work: Work, state: State, number: int, now: float) -> int:
 
 
 @helper
-def _issue(work: Work, state: State, number: int, now: float) -> None:
+def _issue(work: Work, state: SmState, number: int, now: float) -> None:
     sm, warp, scheduler = state.sm[0], state.warps[number], state.schedulers[number & 3]
     instruction, block = work.code[warp.pc], state.blocks[warp.slot]
     _account(state, number, now)
@@ -313,7 +313,7 @@ def _issue(work: Work, state: State, number: int, now: float) -> None:
 
 
 @compiled
-def simulate_sm(work: Work, state: State) -> int:
+def simulate_sm(work: Work, state: SmState) -> int:
     """Run every block of `work.sequence`, and return the number of instructions issued."""
     sm = state.sm[0]
     for slot in range(state.blocks.size):

@@ -20,7 +20,7 @@ from kernelcast.timing.setting import Setting
 from kernelcast.timing.sm import state as records
 from kernelcast.timing.sm.instructions import CONSTANT_BANK_BYTES, encode
 from kernelcast.timing.sm.scheduler import simulate_sm
-from kernelcast.timing.sm.state import Action, Moved, Stall, State, Work, zeros
+from kernelcast.timing.sm.state import Action, Moved, SmState, Stall, Work, zeros
 from kernelcast.timing.sm.waves import Schedule, schedule, straggler
 from kernelcast.trace.access_costs import TARGET
 from kernelcast.trace.values import Array
@@ -215,7 +215,7 @@ def _set_core(sm: records.Sm, setting: Setting, plan: Schedule) -> None:
     sm.constant_miss = timing.constant_miss_cycles
 
 
-def _initial_state(setting: Setting, traffic: Traffic, plan: Schedule, phases: int) -> State:
+def _initial_state(setting: Setting, traffic: Traffic, plan: Schedule, phases: int) -> SmState:
     timing, trace = setting.timing, setting.trace
     size, warps = len(trace.kernel.code), trace.timeline.warps
     resident = min(setting.occupancy.blocks_per_sm, plan.sequence.size)
@@ -233,7 +233,7 @@ def _initial_state(setting: Setting, traffic: Traffic, plan: Schedule, phases: i
     executed_bytes = np.count_nonzero(trace.totals.executions) * _INSTRUCTION_BYTES
     if executed_bytes > timing.instruction_cache_bytes:
         instruction_cache["stamp"][:] = -size
-    return State(
+    return SmState(
         sm=sm,
         schedulers=schedulers,
         lsu_queues=np.zeros((SCHEDULERS, timing.lsu_queue_instructions)),

@@ -180,7 +180,7 @@ class Scheduler:
     warps: int
     last: int
     queued: int
-    """Its place in its ring of `State.lsu_queues`."""
+    """Its place in its ring of `SmState.lsu_queues`."""
     unit: Annotated[Vector[int], f"{MOST_WARPS_PER_SCHEDULER}i8"]
     age: Annotated[Vector[int], f"{MOST_WARPS_PER_SCHEDULER}i8"]
 
@@ -325,7 +325,7 @@ class Work(NamedTuple):
     """For each block in turn and each column, how many lines away from that one it reaches."""
 
 
-class State(NamedTuple):
+class SmState(NamedTuple):
     sm: Records[Sm]
     schedulers: Records[Scheduler]
     lsu_queues: Floats

@@ -10,7 +10,7 @@ from kernelcast.timing.sm.simulation import issue_log
 from kernelcast.timing.sm.state import Stall
 
 
-class Span(NamedTuple):
+class WarpSpan(NamedTuple):
     warp: int
     """Its slot on the SM, which the warps of later blocks take over."""
     start_cycle: float
@@ -18,11 +18,11 @@ class Span(NamedTuple):
     reason: Stall
 
 
-def warp_timeline(setting: Setting, most_issues: int = 4000) -> tuple[Span, ...]:
+def warp_timeline(setting: Setting, most_issues: int = 4000) -> tuple[WarpSpan, ...]:
     """By warp, then by time. Neighbouring spans of one reason are joined."""
     placement = place(setting.trace)
     log = issue_log(setting, placement, l2_traffic(setting, placement), most_issues)
-    spans: list[Span] = []
+    spans: list[WarpSpan] = []
     for entry in log[log["warp"].argsort(kind="stable")].tolist():
         previous, own_ready, ready, accepted, issued, warp, waited, unit = entry
         for start, stop, reason in (
@@ -36,5 +36,5 @@ def warp_timeline(setting: Setting, most_issues: int = 4000) -> tuple[Span, ...]
                 continue
             if spans and spans[-1] == (warp, spans[-1].start_cycle, start, reason):
                 start = spans.pop().start_cycle
-            spans.append(Span(warp, start, stop, reason))
+            spans.append(WarpSpan(warp, start, stop, reason))
     return tuple(spans)

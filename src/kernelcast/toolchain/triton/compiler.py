@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from kernelcast.errors import CompileError, KernelcastError, LaunchError
-from kernelcast.toolchain.cache import Entry, stamp
+from kernelcast.toolchain.cache import CacheEntry, stamp
 from kernelcast.toolchain.cubin import Cubin
 from kernelcast.toolchain.process import scratch_folder
 from kernelcast.toolchain.triton.compiled import Compiled, assemble, entry_line
-from kernelcast.toolchain.triton.decorators import Call, option_names
+from kernelcast.toolchain.triton.decorators import TritonCall, option_names
 from kernelcast.toolchain.triton.host import Host, import_triton
 
 _ALWAYS_SHOWN = ("num_warps", "num_stages")
@@ -28,7 +28,7 @@ _PARTS = ("cubin", "metadata", "declaration", "ptx")
 """What an entry of the cache holds."""
 
 
-def compile_call(call: Call, host: Host) -> tuple[Compiled, dict[str, Any], list[Any]]:
+def compile_call(call: TritonCall, host: Host) -> tuple[Compiled, dict[str, Any], list[Any]]:
     """The kernel, every parameter's value by name, and the values that are passed at run time.
 
     Triton must be `hosted`.
@@ -50,7 +50,7 @@ def compile_call(call: Call, host: Host) -> tuple[Compiled, dict[str, Any], list
     try:
         source = function.ASTSource(function, signature, constants, attributes)
         native = import_triton("_C.libtriton")
-        entry = Entry.of(
+        entry = CacheEntry.of(
             "triton",
             _PARTS,
             (triton.__version__, stamp(Path(native.__file__)), backend.hash(), options.hash()),
@@ -107,7 +107,7 @@ def _passed(types: tuple[Any, ...], values: Sequence[Any]) -> Iterator[Any]:
             yield value
 
 
-def _check_arguments(call: Call) -> None:
+def _check_arguments(call: TritonCall) -> None:
     function = call.kernel
     name, parameters = function.__name__, function.signature.parameters
     listed = ", ".join(p.name + ": constexpr" * p.is_constexpr for p in function.params)

@@ -12,7 +12,7 @@ from kernelcast.toolchain.triton.tensors import stand_in
 
 
 @dataclass(frozen=True)
-class Call:
+class TritonCall:
     """`kernel[grid](*args, **keywords)`, short of the grid."""
 
     kernel: Any
@@ -44,7 +44,7 @@ def option_names() -> set[str]:
     return {each.name for each in dataclasses.fields(options)} - {"arch", "warp_size"}
 
 
-def calls(call: Call) -> Iterator[Call]:
+def calls(call: TritonCall) -> Iterator[TritonCall]:
     """One call of the `@triton.jit` function for each config that is in the running."""
     kernel = call.kernel
     if kernel is jit_function(kernel):
@@ -55,7 +55,7 @@ def calls(call: Call) -> Iterator[Call]:
             keywords = {name: stand_in(value) for name, value in call.keywords.items()}
             args = stand_in(call.args)
             free = {k: v for k, v in settings.items() if k not in call.named}
-            inner = Call(kernel.fn, args, keywords | free, {**call.config, **settings})
+            inner = TritonCall(kernel.fn, args, keywords | free, {**call.config, **settings})
             if config.pre_hook:
                 with users_code("the pre_hook of an autotune config"):
                     config.pre_hook(inner.named)
@@ -68,7 +68,7 @@ def calls(call: Call) -> Iterator[Call]:
         yield from calls(replace(call, kernel=kernel.fn))
 
 
-def _candidates(call: Call) -> Iterator[tuple[Any, dict[str, Any]]]:
+def _candidates(call: TritonCall) -> Iterator[tuple[Any, dict[str, Any]]]:
     """The configs that agree with the call. If none does, the call's values override each."""
     given, tuner = call.named, copy.copy(call.kernel)
     tuned = {name for config in tuner.configs for name in config.all_kwargs()}
