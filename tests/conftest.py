@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+pytest.register_assert_rewrite("command_line")
+from command_line import SAXPY, CommandLine  # noqa: E402
+
 
 @pytest.fixture(scope="session")
 def data_dir() -> Path:
@@ -23,6 +26,27 @@ def newest_nvrtc(monkeypatch):
     if not library.is_file():
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("run `make setup`")
     monkeypatch.setenv("KERNELCAST_NVRTC", str(library))
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return CommandLine(capsys)
+
+
+@pytest.fixture(scope="session")
+def saxpy(tmp_path_factory) -> Path:
+    (path := tmp_path_factory.mktemp("source") / "saxpy.cu").write_text(SAXPY)
+    return path
+
+
+@pytest.fixture(scope="session")
+def saxpy_launch(saxpy):
+    """A whole command line. An option given again replaces the one here, but --gpu adds one."""
+    return (
+        f"predict {saxpy} --gpu rtx-3090 --set N=1<<24 --grid cdiv(N,256) --block 256 "
+        "--arg f32[N] --arg f32[N] --arg -2 --arg N"
+    )
 
 
 def pytest_collection_modifyitems(items):

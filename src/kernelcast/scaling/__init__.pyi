@@ -18,3 +18,4 @@ from .scaled_runs import ScaledRuns as ScaledRuns
 from .scaled_runs import scale_runs as scale_runs
 from .table import read_scaling_table as read_scaling_table
 from .table import scaling_table as scaling_table
+from .view.swept import swept_csv as swept_csv

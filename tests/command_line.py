@@ -3,9 +3,6 @@
 import json
 import shlex
 from dataclasses import dataclass
-from pathlib import Path
-
-import pytest
 
 from kernelcast.cli import main
 
@@ -58,24 +55,3 @@ class CommandLine:
         document = json.loads(result.out)
         assert document.keys() == {"schema_version", "error"}
         return document["error"]
-
-
-@pytest.fixture
-def cli(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    return CommandLine(capsys)
-
-
-@pytest.fixture(scope="session")
-def saxpy(tmp_path_factory) -> Path:
-    (path := tmp_path_factory.mktemp("source") / "saxpy.cu").write_text(SAXPY)
-    return path
-
-
-@pytest.fixture(scope="session")
-def saxpy_launch(saxpy):
-    """A whole command line. An option given again replaces the one here, but --gpu adds one."""
-    return (
-        f"predict {saxpy} --gpu rtx-3090 --set N=1<<24 --grid cdiv(N,256) --block 256 "
-        "--arg f32[N] --arg f32[N] --arg -2 --arg N"
-    )
