@@ -34,6 +34,7 @@ from .forecaster.anchor import read_anchor as read_anchor
 from .forecaster.cards import ComparedCard as ComparedCard
 from .forecaster.cards import Comparison as Comparison
 from .forecaster.cards import compare as compare
+from .forecaster.forecaster import Forecaster as Forecaster
 from .forecaster.operating_points import OperatingPoint as OperatingPoint
 from .forecaster.operating_points import SettingSweep as SettingSweep
 from .forecaster.operating_points import sweep_settings as sweep_settings
@@ -43,7 +44,6 @@ from .forecaster.rates import throughput as throughput
 from .forecaster.sweeps import Sweep as Sweep
 from .forecaster.sweeps import SweepPoint as SweepPoint
 from .forecaster.sweeps import sweep as sweep
-from .forecaster.workloads import Forecaster as Forecaster
 from .gpus import Gpu as Gpu
 from .gpus import Occupancy as Occupancy
 from .gpus import load_gpu as load_gpu

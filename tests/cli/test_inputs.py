@@ -9,6 +9,7 @@ import stand_in
 from kernels import EXAMPLES
 
 import kernelcast
+import kernelcast.triton
 from kernelcast.cli import main
 from kernelcast.measure import QUICK
 from kernelcast.scaling.collecting import Plan, collect_table
@@ -153,3 +154,69 @@ def test_inspect_lists_a_triton_script_without_compiling_it(cli, script, capsys)
     pointers = 2 if script == "softmax" else 3
     assert found["registers"] is None and "constexpr" in found["signature"]
     assert found["launch"]["args"][: pointers + 1] == ["f32[N]"] * pointers + ["N"]
+
+
+def copies(*entries, top=""):
+    """Each entry is a name, its first argument and more keys."""
+    text = f'{top}\nfile = "{EXAMPLES / "copy.cu"}"\nkernel = "copy"\nblock = 256\n'
+    for name, first, more in entries:
+        text += f'[[launch]]\nname = "{name}"\nargs = ["{first}", "f32[4096]", 4096]\n{more}\n'
+    Path("copies.toml").write_text(text)
+    return "copies.toml --gpu t4"
+
+
+def test_a_buffer_that_an_entry_names_serves_the_others_in_any_order(cli):
+    words = copies(("z", "@x:f32[4096]", ""), ("a", "@x", ""), top='grid = 16\norder = "a z"')
+    assert [each["name"] for each in cli.json(f"predict {words}")["launches"]] == ["a", "z"]
+    assert cli.json(f"inspect {words}")["total"] == 2
+    words = copies(("z", "@x:f32[8]", "repeat = 0"), ("a", "@x:f32[4096]", ""), top="grid = 16")
+    assert cli.json(f"predict {words}")["assumptions"] == []
+    assert cli.json(f"inspect {words}")["total"] == 2
+    words = copies(("z", "@x:f32[8]", ""), ("a", "@x:f32[4096]", ""), top="grid = 16")
+    assert "already named 'x'" in cli.error(f"predict {words}")
+
+
+def test_the_macro_of_an_entry_that_is_not_picked_is_not_the_workloads(cli):
+    words = copies(
+        ("a", "f32[4096]", "defines = {TILE = 2}"), ("b", "f32[4096]", ""), top="grid = 16"
+    )
+    assert "present value of TILE" in cli.error(f"what-if {words} --kernel b --vary TILE=1,4")
+    assert "does not use --set TILE" in cli.text(f"predict {words} --kernel b --sweep TILE=1,4")
+
+
+SCRIPT = """
+import triton
+import triton.language as tl
+
+@triton.jit
+def add(out, x, n, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + at, tl.load(x + at, at < n) + 1, at < n)
+
+@triton.jit
+def fill(out, n, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + at, 1.0, at < n)
+"""
+
+
+@pytest.mark.parametrize("given", ["", "-D BLOCK=64 --set N=8192", "-D N=8192 --set BLOCK=64"])
+def test_the_commands_that_inspect_gives_for_a_script_cover_the_data(cli, given):
+    Path("two.py").write_text(SCRIPT)
+    for found in cli.json(f"inspect two.py {given}")["kernels"]:
+        forecast = cli.json(found["command"].removeprefix("kernelcast "))
+        assert forecast["counts"]["global_store_sectors"] == (8192 if given else 4096) // 8
+
+
+def test_inspect_lists_a_triton_cache_on_a_card_that_runs_it(cli, monkeypatch):
+    Path("two.py").write_text(SCRIPT)
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(Path("cache").absolute()))
+    buffer = kernelcast.Buffer("f32", (4096,))
+    for name, args in (("add", (buffer, buffer, 4096)), ("fill", (buffer, 4096))):
+        kernelcast.triton.rank(f"two.py::{name}", 32, *args, gpu="h100-sxm", jobs=1, BLOCK=128)
+    found = cli.json("inspect cache")
+    assert [(each["name"], each["arch"][:5]) for each in found["kernels"]] == [
+        *(("add", "sm_90"), ("fill", "sm_90"))
+    ]
+    (add,) = cli.json("inspect cache --kernel a*d")["kernels"]
+    assert cli.json(add["command"].removeprefix("kernelcast "))["kernel"] == "add"

@@ -10,8 +10,8 @@ from kernelcast.advice.records import Assessment, Finding
 from kernelcast.advice.scores import bottleneck_scores
 from kernelcast.errors import KernelcastError
 from kernelcast.forecast import Forecast
+from kernelcast.forecaster.forecaster import Forecaster, Part
 from kernelcast.forecaster.prediction import CardChoice
-from kernelcast.forecaster.workloads import Forecaster, Part
 from kernelcast.gpus import Gpu
 from kernelcast.sass.costs import timing_of
 from kernelcast.workload.inputs import Input, LaunchKeywords, read_workload

@@ -12,8 +12,8 @@ from kernelcast.alternatives.launches import Alternative
 from kernelcast.alternatives.parallelism import ParallelismPoint, parallelism_curves
 from kernelcast.errors import KernelcastError
 from kernelcast.forecast import Forecast
+from kernelcast.forecaster.forecaster import Forecaster, costliest_note
 from kernelcast.forecaster.stages import forecast_setting
-from kernelcast.forecaster.workloads import Forecaster, costliest_note
 from kernelcast.gpus import Gpu, load_gpu, occupancy
 from kernelcast.timing.setting import Setting
 from kernelcast.toolchain import KernelBinary

@@ -69,6 +69,7 @@ def inspect(
     repeated = (
         ("--gpu", [gpu]),
         ("-D", defines),
+        ("--set", variables),
         ("-I", include_dirs),
         ("--flag", flags),
         ("--pre-include", pre_includes),

@@ -8,8 +8,8 @@ from typing import Unpack
 
 from kernelcast.errors import CompileError, KernelcastError
 from kernelcast.forecast import Forecast
+from kernelcast.forecaster.forecaster import Forecaster
 from kernelcast.forecaster.prediction import CardChoice
-from kernelcast.forecaster.workloads import Forecaster
 from kernelcast.gpus import Gpu, load_gpu
 from kernelcast.workload import notation
 from kernelcast.workload.inputs import Input, LaunchKeywords, read_workload

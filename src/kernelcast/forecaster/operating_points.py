@@ -9,7 +9,7 @@ from typing import Literal, Protocol, TypeAlias, Unpack, cast, get_args
 
 from kernelcast.errors import KernelcastError
 from kernelcast.forecast import Forecast
-from kernelcast.forecaster.workloads import Forecaster
+from kernelcast.forecaster.forecaster import Forecaster
 from kernelcast.gpus import Gpu, adjusted, load_gpu
 from kernelcast.workload.inputs import Input, LaunchKeywords, read_workload
 from kernelcast.workload.notation import GivenArgument, Shape

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kernelcast.forecast import Forecast
-from kernelcast.forecaster.workloads import Forecaster
+from kernelcast.forecaster.forecaster import Forecaster
 from kernelcast.gpus import Gpu, adjusted, load_gpu
 from kernelcast.launch import CacheState
 from kernelcast.toolchain import DEFAULT_CUDA

@@ -42,7 +42,7 @@ def forecast_sequence(
     file: Launches, chosen: Mapping[int, TracedVariant], gpu: Gpu, model: str
 ) -> tuple[SequenceForecast, list[tuple[int, Setting]]]:
     """With the entry and the setting of each of its `launches`."""
-    steps = {index: _step(file, index, each) for index, each in chosen.items()}
+    steps = {index: _step(file, index, each, gpu) for index, each in chosen.items()}
     order = [index for index in file.order if index in steps]
     footprints = [steps[n].footprint if n in steps else () for n in range(max(steps) + 1)]
     found = resident_shares(footprints, order, gpu, file.workload.cache == "warm")
@@ -57,7 +57,7 @@ def forecast_sequence(
         if (step.trace, shares) not in forecasts:
             with file.at(index):
                 forecasts[step.trace, shares] = forecast_setting(setting, model)
-        forecast, share = forecasts[step.trace, shares], _resident_share(step.trace, shares)
+        forecast, share = forecasts[step.trace, shares], _resident_share(step.footprint, shares)
         if not alone:
             forecast = replace(forecast, cache="warm" if share > 0.5 else "cold")
         if step.config:
@@ -71,10 +71,10 @@ def forecast_sequence(
     return _total(file, gpu, launches, runs), states
 
 
-def _step(file: Launches, index: int, chosen: TracedVariant) -> _Step:
+def _step(file: Launches, index: int, chosen: TracedVariant, gpu: Gpu) -> _Step:
     entry, variant = file.kernels[index], chosen.variant
     with file.at(index):
-        arguments, extents = bind(variant.binary, variant.launch), chosen.trace.extents
+        arguments, extents = bind(variant.binary, variant.launch), chosen.trace.extents(gpu)
     # An unnamed buffer belongs to its entry, and a device variable to its file.
     buffers = [(index, 0)] + [
         each.buffer or ((entry.file, each.name) if each.name in arguments.symbols else (index, n))
@@ -84,14 +84,14 @@ def _step(file: Launches, index: int, chosen: TracedVariant) -> _Step:
     return _Step(entry.name, chosen.trace, config_text(variant.config), tuple(spans))
 
 
-def _resident_share(trace: SharedTrace, shares: Iterable[float]) -> float:
-    sizes = [stop - start for _, start, stop in trace.extents]
+def _resident_share(footprint: Footprint, shares: Iterable[float]) -> float:
+    sizes = [stop - start for _, start, stop in footprint]
     return sum(a * b for a, b in zip(shares, sizes, strict=True)) / max(sum(sizes), 1)
 
 
-def _nearest(trace: SharedTrace, shares: Shares, states: Sequence[Shares]) -> Shares:
+def _nearest(footprint: Footprint, shares: Shares, states: Sequence[Shares]) -> Shares:
     def distance(state: Shares) -> float:
-        return _resident_share(trace, (abs(a - b) for a, b in zip(shares, state, strict=True)))
+        return _resident_share(footprint, (abs(a - b) for a, b in zip(shares, state, strict=True)))
 
     return min(states, key=distance)
 
@@ -112,7 +112,7 @@ def _simulated_states(
         for trace, states in seen.items()
     }
     return {
-        turn: _nearest(steps[turn[0]].trace, turn[1], common[steps[turn[0]].trace])
+        turn: _nearest(steps[turn[0]].footprint, turn[1], common[steps[turn[0]].trace])
         for turn in turns
     }
 

@@ -11,9 +11,9 @@ from kernelcast.errors import InstallationError, KernelcastError
 from kernelcast.forecast import Forecast
 from kernelcast.forecaster.anchor import Anchor, Anchored, anchored
 from kernelcast.forecaster.cards import distinct_cards
+from kernelcast.forecaster.forecaster import Forecaster
 from kernelcast.forecaster.operating_points import AXES
 from kernelcast.forecaster.prediction import CardChoice
-from kernelcast.forecaster.workloads import Forecaster
 from kernelcast.gpus import Gpu
 from kernelcast.workload import brackets, notation
 from kernelcast.workload.inputs import Input, LaunchKeywords, read_workload

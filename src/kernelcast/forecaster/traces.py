@@ -1,9 +1,9 @@
 """The traces of a workload's launches. They depend on a card's limits, but not on its speed."""
 
-import functools
 import hashlib
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from typing import TypeAlias
 
 from kernelcast.errors import LaunchError
 from kernelcast.forecaster.stages import prepare
@@ -16,21 +16,26 @@ from kernelcast.trace.arguments import bind
 from kernelcast.workload.launches import Launches
 from kernelcast.workload.variants import Rejected, Variant
 
+Extents: TypeAlias = tuple[tuple[int, int, int], ...]
+
 
 class SharedTrace:
     """Of all launches that differ only in the names of their buffers."""
 
     def __init__(self, variant: Variant, gpu: Gpu) -> None:
         self._setting = prepare(variant.binary, variant.launch, gpu)
+        self._extents: dict[str, Extents] = {}
 
-    @functools.cached_property
-    def extents(self) -> tuple[tuple[int, int, int], ...]:
-        """The parts of its buffers that it touches."""
-        return tuple(l2_traffic(self._setting, place(self._setting.trace)).extents)
+    def extents(self, gpu: Gpu) -> Extents:
+        """The parts of its buffers that it touches, as far as this card's L2 tells them apart."""
+        if (key := repr((gpu.l2_bytes, gpu.timing))) not in self._extents:
+            traffic = l2_traffic(self.setting(gpu), place(self._setting.trace))
+            self._extents[key] = tuple(traffic.extents)
+        return self._extents[key]
 
     def setting(self, gpu: Gpu, shares: Shares | None = None) -> Setting:
         """With these shares of its extents in L2; with None, as if it ran alone."""
-        resident = None if shares is None else dict(zip(self.extents, shares, strict=True))
+        resident = None if shares is None else dict(zip(self.extents(gpu), shares, strict=True))
         return replace(self._setting, gpu=gpu, resident=resident)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Unpack
 
 from kernelcast.errors import KernelcastError
-from kernelcast.forecaster.workloads import Forecaster, costliest_note
+from kernelcast.forecaster.forecaster import Forecaster, costliest_note
 from kernelcast.gpus import Gpu, load_gpu, shipped_gpus
 from kernelcast.listing.annotation import Annotation, annotate_code, annotate_setting
 from kernelcast.listing.inspection import DEFAULT_GPU, card_for

@@ -98,6 +98,8 @@ def inspect(
         raise KernelcastError(f"{card.name} does not run CUDA kernels; choose an NVIDIA card")
     if workload.is_one_cuda_launch:
         entry = workload.kernels[0]
+        if entry.language == "opencl":
+            raise KernelcastError(f"{entry.file} is OpenCL C, which only measure takes")
         found = survey(entry.file, card.arch, kernel or entry.kernel, limit, entry.options)
         kernels = tuple(
             _inspected(each.binary, launch_of_binary(each.binary, each.selector), each.spill_bytes)
@@ -111,8 +113,12 @@ def inspect(
 
 def card_for(workload: Workload) -> Gpu:
     """An A100 or, if that cannot run the workload's first kernel, a shipped card that can."""
-    default, first = load_gpu(DEFAULT_GPU), next(iter(workload.kernels.values()), None)
-    targets = built_for(first.file) if first and first.language == "cuda" else ()
+    default, targets = load_gpu(DEFAULT_GPU), list[Target]()
+    for entry in list(workload.chosen.values())[:1]:
+        if entry.language == "cuda":
+            targets += built_for(entry.file)
+        elif (path := triton.split_kernel_path(entry.file)[0]).is_dir():
+            targets += triton.cached_kernels(path).values()
     if not targets or any(target.runs_on(Target.parse(default.arch)) for target in targets):
         return default
     described = (card for card in shipped_gpus() if card.timing)
@@ -125,14 +131,14 @@ def _of_launch_file(
     workload: Workload, card: Gpu, pattern: str | None, limit: int | None
 ) -> Inspection:
     launches = Launches(workload, card.sms)
-    places = {each.name: index for index, each in launches.kernels.items()}
-    names = _matching(sorted(places), pattern, workload.path)
-    kernels = tuple(
-        each
-        for name in names[:limit]
-        for each in _built(launches, places[name], card, StartingLaunch(name), f"{name}: ")
-    )
-    return Inspection(workload.path, card, kernels, len(places), len(names))
+    places = {each.name: index for index, each in workload.chosen.items()}
+    names, running = _matching(sorted(places), pattern, workload.path), launches.running
+    kernels: list[InspectedKernel] = []
+    for name in names[:limit]:
+        index = places[name]
+        own = launches if index in running else Launches(replace(workload, picked=index), card.sms)
+        kernels += _built(own, index, card, StartingLaunch(name), f"{name}: ")
+    return Inspection(workload.path, card, tuple(kernels), len(places), len(names))
 
 
 def _of_triton(workload: Workload, card: Gpu, pattern: str | None, limit: int | None) -> Inspection:
@@ -140,9 +146,7 @@ def _of_triton(workload: Workload, card: Gpu, pattern: str | None, limit: int | 
     path, name = triton.split_kernel_path(entry.file)
     pattern = name or pattern or entry.kernel
     if path.is_dir():
-        binary = triton.read_cache_folder(path, Target.parse(card.arch), pattern).binary
-        launch = replace(launch_of_binary(binary, binary.name), block=None)
-        return Inspection(path, card, (_inspected(binary, launch, _spill_bytes(binary)),), 1, 1)
+        return _of_cache(path, card, pattern, limit)
     nodes = triton.script_kernels(path)
     names = _matching(list(nodes), pattern, path)
     kernels: list[InspectedKernel] = []
@@ -150,15 +154,27 @@ def _of_triton(workload: Workload, card: Gpu, pattern: str | None, limit: int | 
         launch = launch_of_script_kernel(nodes[name])
         if entry.args:
             given = replace(launch, args=tuple(map(str, entry.args)), defines={})
-            given = replace(given, variables={**launch.variables, **workload.variables})
             one = workload.with_entries({0: replace(entry, file=path, kernel=name, grid=1)})
             kernels += _built(Launches(one, card.sms), 0, card, given)
         else:
-            unset = {k: v for k, v in launch.defines.items() if k not in entry.defines}
             signature = f"{name}({ast.unparse(nodes[name].args)})"
-            launch = replace(launch, defines=unset)
             kernels.append(InspectedKernel(name, name, signature, card.arch, launch))
     return Inspection(path, card, tuple(kernels), len(nodes), len(names))
+
+
+def _of_cache(folder: Path, card: Gpu, pattern: str | None, limit: int | None) -> Inspection:
+    own, every = Target.parse(card.arch), triton.cached_kernels(folder)
+    able = [path for path, target in every.items() if target.runs_on(own)] or list(every)
+    names = _matching(sorted({path.stem for path in able}), pattern, folder)
+    matched = sorted((path for path in able if path.stem in names), key=lambda path: path.stem)
+    kernels = []
+    for path in matched[:limit]:
+        compiled = triton.read_cache_folder(path.parent, own, path.stem)
+        declared = len(compiled.binary.parameters) - len(compiled.scratch_bytes)
+        binary = replace(compiled.binary, parameters=compiled.binary.parameters[:declared])
+        launch = replace(launch_of_binary(binary, binary.name), block=None)
+        kernels.append(_inspected(binary, launch, _spill_bytes(binary)))
+    return Inspection(folder, card, tuple(kernels), len(able), len(matched))
 
 
 def _matching(names: list[str], pattern: str | None, path: Path) -> list[str]:

@@ -18,7 +18,8 @@ _ELEMENT_TYPES = {
     **{"uint": "u32", "ulong": "u64", "ulonglong": "u64"},
 }
 _VECTOR = re.compile(r"(bfloat16|fp8_e\dm\d|[a-z]+)([1-4]?)")
-_TILE = 128
+_TILE, _TRITON_ELEMENTS = 128, 4096
+"""Triton's heuristics may make a tile as large as the problem."""
 _TAKES_ADDRESS = re.compile(r"\.(load|store|atomic_\w+|make_block_ptr|make_tensor_descriptor)$")
 
 
@@ -58,8 +59,9 @@ def launch_of_script_kernel(kernel: ast.FunctionDef) -> StartingLaunch:
     )
     settled = len(kernel.decorator_list) > 1  # by an autotuner or by heuristics
     defines = {} if settled else dict.fromkeys(fixed, _TILE)
-    variables = {} if "N" in defines else {"N": _ELEMENTS}
-    return StartingLaunch(kernel.name, f"cdiv(N,{_TILE})", None, args, variables, defines)
+    variables = {} if "N" in defines else {"N": _TRITON_ELEMENTS}
+    tile = next((name for name in fixed if "BLOCK" in name.upper()), _TILE)
+    return StartingLaunch(kernel.name, f"cdiv(N,{tile})", None, args, variables, defines)
 
 
 def _address_bases(kernel: ast.FunctionDef) -> set[str]:

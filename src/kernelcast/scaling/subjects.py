@@ -17,6 +17,7 @@ from kernelcast.measure import Device, LoadedKernel
 from kernelcast.measure.code import DeviceCode, device_code, load_code
 from kernelcast.toolchain import KernelBinary
 from kernelcast.toolchain.source import read_file
+from kernelcast.toolchain.triton import split_kernel_path
 from kernelcast.workload.inputs import Input, read_workload
 from kernelcast.workload.launches import Launches
 from kernelcast.workload.notation import Settings
@@ -76,10 +77,10 @@ def applications(files: Iterable[Input], variables: Settings | None) -> dict[str
     """Each workload by its file's stem, with its folder's name in front where stems repeat."""
     distinct = {id(e) if isinstance(e, Workload) else Path(e).resolve(): e for e in files}
     workloads = [read_workload(each, variables=variables) for each in distinct.values()]
-    stems, named = Counter(each.path.stem for each in workloads), dict[str, Workload]()
+    stems, named = Counter(_stem(each.path) for each in workloads), dict[str, Workload]()
     for each in workloads:
         each.require_grids()
-        stem, folder = each.path.stem, each.path.resolve().parent.name
+        stem, folder = _stem(each.path), each.path.resolve().parent.name
         if (name := stem if stems[stem] == 1 else f"{folder}-{stem}") in named:
             raise KernelcastError(
                 f"{named[name].path} and {each.path} would share a name; rename one"
@@ -88,6 +89,11 @@ def applications(files: Iterable[Input], variables: Settings | None) -> dict[str
     if not named:
         raise KernelcastError("no launch file was given; name at least one")
     return named
+
+
+def _stem(file: Path) -> str:
+    path, kernel = split_kernel_path(file)
+    return f"{path.stem}-{kernel}" if kernel else path.stem
 
 
 def read_subjects(

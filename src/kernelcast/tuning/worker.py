@@ -13,8 +13,8 @@ from pathlib import Path
 from kernelcast.errors import CompileError, InstallationError, KernelcastError
 from kernelcast.forecast import Forecast
 from kernelcast.forecaster.admission import admit
+from kernelcast.forecaster.forecaster import Forecaster
 from kernelcast.forecaster.stages import forecast_setting, prepare, with_required_cluster
-from kernelcast.forecaster.workloads import Forecaster
 from kernelcast.gpus import Gpu
 from kernelcast.launch import Launch
 from kernelcast.timing.setting import Setting

@@ -1,4 +1,4 @@
-"""Makes a `Workload` from any input. Nothing else asks which kind of input it was."""
+"""Makes a `Workload` from any input. Only here is the kind of a file recognised."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, replace
@@ -11,9 +11,11 @@ from kernelcast.launch_files import KernelEntry, read_launch_file
 from kernelcast.toolchain import DEFAULT_CUDA
 from kernelcast.toolchain.triton import is_cache_folder, split_kernel_path
 from kernelcast.workload.notation import GivenArgument, Settings, Shape
-from kernelcast.workload.record import Language, Workload, WrittenLaunch
+from kernelcast.workload.record import Language, Workload, WrittenLaunch, option_of
 
 _T = TypeVar("_T")
+
+_UNSET = WrittenLaunch("", Path(), "cuda", None)
 
 Input: TypeAlias = str | Path | Workload
 
@@ -50,30 +52,39 @@ def read_workload(
 ) -> Workload:
     """What runs, from a launch given as to `predict`. Nothing is compiled yet.
 
-    A launch file or a `Workload` gives its launches itself: `kernel` then picks one of them, and
-    the macros, flags, variables and cache state are laid over its own.
+    A launch file gives its launches itself, and `kernel` then picks one of them. What is given
+    here is laid over what a launch file or a `Workload` holds.
     """
     if cache not in (None, *get_args(CacheState)):
         raise KernelcastError(f"the cache state is warm or cold, not '{cache}'")
     folders, flags = _listed("include_dirs", include_dirs), _listed("flags", flags)
-    if isinstance(file, Workload) or Path(file).suffix.lower() == ".toml":
-        path = file.path if isinstance(file, Workload) else Path(file)
-        _refuse_launch_options(path, grid, block, args, shared_bytes, cluster)
-        base = file if isinstance(file, Workload) else _of_launch_file(path)
-        if kernel is not None:
-            base = base.only(_entry_named(base, kernel))
-    else:
-        path, shapes = Path(file), (_reusable(grid), _reusable(block), listed_arguments(args))
-        name = kernel or split_kernel_path(path)[1] or path.stem
-        rest = kernel, _reusable(cluster), shared_bytes
-        base = Workload(path, (WrittenLaunch(name, path, _language(path), *shapes, *rest),))
+    base = file if isinstance(file, Workload) else _of_file(Path(file))
+    given = {"grid": grid, "block": block, "args": listed_arguments(args)}
+    given |= {"shared": shared_bytes, "cluster": cluster}
+    shape: dict[str, Any] = {
+        key: tuple(value) if isinstance(value, Iterator) else value
+        for key, value in given.items()
+        if (value if key == "args" else str(value) != str(getattr(_UNSET, key)))
+    }
+    compiler = None if cuda == DEFAULT_CUDA else cuda
+    if not base.stored:
+        only = replace(base.kernels[0], **shape)
+        only = replace(only, cuda=compiler or only.cuda)
+        base = base.with_entries({0: replace(only, name=kernel, kernel=kernel) if kernel else only})
+    elif shape:
+        raise LaunchError(
+            f"leave out {option_of(next(iter(shape)))}: {base.path} gives the launch; "
+            "change its variables with --set"
+        )
+    elif kernel is not None:
+        base = replace(base, picked=_entry_named(base, kernel))
     overlaid = {
         index: replace(
             each,
             defines={**each.defines, **(defines or {})},
             include_dirs=(*each.include_dirs, *map(Path, folders)),
             flags=(*each.flags, *flags),
-            cuda=each.cuda or (None if cuda == DEFAULT_CUDA else cuda),
+            cuda=each.cuda or compiler,
         )
         for index, each in base.kernels.items()
     }
@@ -88,6 +99,13 @@ def listed_arguments(args: Iterable[Any]) -> tuple[Any, ...]:
     if isinstance(args, Mapping):
         return tuple(Keyword(name, value) for name, value in args.items())
     return tuple(args)
+
+
+def _of_file(path: Path) -> Workload:
+    if path.suffix.lower() == ".toml":
+        return _of_launch_file(path)
+    name = split_kernel_path(path)[1] or path.stem
+    return Workload(path, (replace(_UNSET, name=name, file=path, language=_language(path)),))
 
 
 def _of_launch_file(path: Path) -> Workload:
@@ -130,6 +148,8 @@ def _entry_named(workload: Workload, name: str) -> int:
     found = [n for n, each in kernels.items() if each.name == name] or [
         n for n, each in kernels.items() if each.kernel == name
     ]
+    if not found and any(name in (e.name, getattr(e, "library", None)) for e in workload.entries):
+        raise LaunchError(f"'{name}' in {workload.path} is a library call, which is not forecast")
     if len(found) != 1:
         problem = f"{len(found)} launches of" if found else "no launch"
         names = ", ".join(kernels[n].name for n in found or kernels)
@@ -139,20 +159,7 @@ def _entry_named(workload: Workload, name: str) -> int:
     return found[0]
 
 
-def _refuse_launch_options(path: Path, *given: object) -> None:
-    options = ("--grid", "--block", "--arg", "--shared", "--cluster-dims")
-    for option, value, default in zip(options, given, (None, None, (), 0, 1), strict=True):
-        if str(value) not in (str(default), "[]"):
-            raise LaunchError(
-                f"leave out {option}: {path} gives the launch; change its variables with --set"
-            )
-
-
 def _listed(what: str, items: Iterable[_T]) -> tuple[_T, ...]:
     if isinstance(items, str | Path):
         raise KernelcastError(f"{what} must be a list, as in ['{items}']")
     return tuple(items)
-
-
-def _reusable(shape: _T) -> _T | tuple[Any, ...]:
-    return tuple(shape) if isinstance(shape, Iterator) else shape

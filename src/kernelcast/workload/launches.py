@@ -14,13 +14,11 @@ from kernelcast.workload import argument_notation, notation
 from kernelcast.workload.argument_notation import Scope
 from kernelcast.workload.notation import Names, Settings, about
 from kernelcast.workload.numba_arrays import with_numba_arrays
-from kernelcast.workload.record import Workload, WrittenLaunch
+from kernelcast.workload.record import Workload, WrittenLaunch, option_of
 from kernelcast.workload.triton_launch import TritonRequest
 from kernelcast.workload.variants import Rejected, Variant, only_variant
 
-_NAMES_BUFFER = re.compile(r"@\w+\s*:")
-_OPTIONS = {"cluster": "--cluster-dims"}
-"""Where an option is not named as its key in a launch file."""
+_USED, _DECLARED = re.compile(r"@(\w+)"), re.compile(r"@(\w+)\s*:")
 
 
 class Launches:
@@ -30,12 +28,7 @@ class Launches:
         self.workload, self.kernels, self._sms = workload, workload.kernels, sms
         added = {k: v for k, v in workload.variables.items() if k not in workload.defaults}
         self._variables = {**added, **workload.defaults, **workload.variables}
-        self._naming = [
-            index
-            for index, each in self.kernels.items()
-            if workload.stored and _NAMES_BUFFER.search(str(each.args))
-        ]
-        """The entries that name buffers for later ones, and have not been read yet."""
+        self._read: dict[int, tuple[Argument, ...]] = {}
         self._binaries: dict[str, KernelBinary] = {}
         self.order, self.notes = [0], workload.notes
         """`order` holds indices of the entries, with every repeat written out."""
@@ -49,6 +42,14 @@ class Launches:
                         raise KernelcastError("a name is made of letters, digits and underscores")
                     self._scope.buffers[name] = argument_notation.memory(text, self._scope)
             self.order = self._order()
+        running = set(self.order)
+        self._declarers = {
+            name: index
+            for index in sorted(self.kernels, key=lambda index: (index in running, -index))
+            for name in _DECLARED.findall(str(self.kernels[index].args))
+            if name not in workload.buffers
+        }
+        """For each buffer that is named among arguments, the first entry that runs and names it."""
         unused = self._unused(added) if added else ()
         self.notes += tuple(f"{workload.path.name} does not use --set {name}" for name in unused)
 
@@ -138,25 +139,24 @@ class Launches:
         return TritonRequest(entry.file, entry.grid, args, {}, self.workload.cache, *names)
 
     def _key(self, index: int, name: str) -> str:
-        if self.workload.stored:
-            return f"launch[{index + 1}].{name}"
-        return _OPTIONS.get(name, f"--{name}")
+        return f"launch[{index + 1}].{name}" if self.workload.stored else option_of(name)
 
     def _arguments(self, index: int, names: Names) -> tuple[Argument, ...]:
         if not self.workload.stored:
             return argument_notation.arguments(self.kernels[index].args, names)
-        while self._naming and self._naming[0] <= index:
-            if (earlier := self._naming.pop(0)) != index:
-                with contextlib.suppress(KernelcastError):  # it matters only if that entry runs
-                    self._read_arguments(earlier, self._names(self.kernels[earlier].defines))
-        return self._read_arguments(index, names)
-
-    def _read_arguments(self, index: int, names: Names) -> tuple[Argument, ...]:
+        if index in self._read:  # a buffer can be named only once
+            return self._read[index]
+        entry = self.kernels[index]
+        for name in _USED.findall(text := str((entry.args, entry.symbols))):
+            if (other := self._declarers.pop(name, index)) != index:
+                self._arguments(other, self._names(self.kernels[other].defines))
         parsed, scope = [], replace(self._scope, names=names)
-        for number, given in enumerate(self.kernels[index].args, 1):
+        for number, given in enumerate(entry.args, 1):
             named = argument_notation.KEYWORD.fullmatch(str(given))
             with about(self._key(index, "args") + (f".{named[1]}" if named else f"[{number}]")):
                 parsed.append(argument_notation.argument(given, scope))
+        if _DECLARED.search(text):
+            self._read[index] = tuple(parsed)
         return tuple(parsed)
 
     def _symbols(self, index: int, names: Names) -> Iterator[Keyword]:
@@ -174,7 +174,7 @@ class Launches:
         file = self.workload
         texts: list[object] = [file.buffers, file.defaults, file.order, file.repeat]
         texts += [*added.values(), *(each.repeat for each in file.entries)]
-        for each in self.kernels.values():
+        for each in file.chosen.values():
             texts += [each.grid, each.block, each.args, each.kernel, each.cluster, each.shared]
             texts += [each.symbols, each.defines]
         words = set(re.findall(r"\w+", str(texts)))
@@ -182,6 +182,8 @@ class Launches:
 
     def _order(self) -> list[int]:
         workload, names, runs, held = self.workload, self._scope.names, {}, 0
+        if workload.picked is not None:
+            return [workload.picked]
         for index, entry in enumerate(workload.entries):
             key = self._key(index, "repeat")
             times = notation.whole_number(key, entry.repeat, names, least=0)

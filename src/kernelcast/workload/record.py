@@ -41,6 +41,11 @@ class WrittenLaunch:
         return BuildOptions(defines, self.include_dirs, self.flags, self.cuda or DEFAULT_CUDA)
 
 
+def option_of(key: str) -> str:
+    """The option that gives a field of a `WrittenLaunch`."""
+    return {"args": "--arg", "cluster": "--cluster-dims"}.get(key, f"--{key}")
+
+
 @dataclass(frozen=True)
 class Workload:
     """Launches and library calls in order, on no card in particular. `read_workload` makes one."""
@@ -59,6 +64,8 @@ class Workload:
     cache: CacheState = "warm"
     repeat: int | str = 1
     notes: tuple[str, ...] = ()
+    picked: int | None = None
+    """The one entry that runs, and only once, if the caller has named it."""
 
     @property
     def kernels(self) -> dict[int, WrittenLaunch]:
@@ -66,8 +73,13 @@ class Workload:
         return {n: each for n, each in enumerate(self.entries) if isinstance(each, WrittenLaunch)}
 
     @property
+    def chosen(self) -> dict[int, WrittenLaunch]:
+        """The picked entry, or else all of `kernels`."""
+        return {n: each for n, each in self.kernels.items() if self.picked in (None, n)}
+
+    @property
     def macros(self) -> set[str]:
-        return {name for each in self.kernels.values() for name in each.defines}
+        return {name for each in self.chosen.values() for name in each.defines}
 
     @property
     def common_defines(self) -> Settings:
@@ -103,9 +115,3 @@ class Workload:
         """With no compiler newer than a driver's CUDA, since it would refuse the code."""
         newer = {n: e for n, e in self.kernels.items() if cuda and e.options.cuda > cuda}
         return self.with_entries({n: replace(each, cuda=cuda) for n, each in newer.items()})
-
-    def only(self, index: int) -> "Workload":
-        """One entry, run once."""
-        entry = self.kernels[index]
-        once = self.with_entries({index: replace(entry, repeat=1)})
-        return replace(once, order=entry.name, repeat=1) if self.stored else self

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import TypeAlias
 
 from kernelcast.listing.inspection import InspectedKernel, Inspection
@@ -69,7 +69,7 @@ def _row(kernel: InspectedKernel, whole: bool) -> tuple[str, ...]:
 
 
 def _notes(inspection: Inspection) -> Iterator[str]:
-    if (left_out := inspection.matched - len({e.launch.kernel for e in inspection.kernels})) > 0:
+    if (left_out := inspection.matched - len(inspection.kernels)) > 0:
         yield f"{left_out:,} more are not shown. Narrow the list with --kernel, or raise --limit."
     if any(kernel.registers is None for kernel in inspection.kernels):
         yield "Triton's code depends on the arguments. Add --arg and -D to see its resources."
@@ -84,7 +84,12 @@ def _notes(inspection: Inspection) -> Iterator[str]:
 
 def _command(inspection: Inspection, kernel: InspectedKernel, given: Options) -> list[str]:
     """The command line, with each option and its value as one item."""
-    launch = kernel.launch
+    named = {value.partition("=")[0].strip() for key, value in given if key in ("-D", "--set")}
+    launch = replace(
+        kernel.launch,
+        variables={k: v for k, v in kernel.launch.variables.items() if k not in named},
+        defines={k: v for k, v in kernel.launch.defines.items() if k not in named},
+    )
     options = [
         *(() if "--gpu" in dict(given) else [("--gpu", inspection.gpu.id)]),
         *given,

@@ -3,7 +3,12 @@
 Nothing here imports Triton until it is needed, and nothing touches a driver.
 """
 
-from kernelcast.toolchain.triton.compiled import Compiled, is_cache_folder, read_cache_folder
+from kernelcast.toolchain.triton.compiled import (
+    Compiled,
+    cached_kernels,
+    is_cache_folder,
+    read_cache_folder,
+)
 from kernelcast.toolchain.triton.compiler import compile_call, from_object, is_compiled_object
 from kernelcast.toolchain.triton.decorators import TritonCall, calls, jit_function, option_names
 from kernelcast.toolchain.triton.host import Host, hosted, import_triton
@@ -16,6 +21,7 @@ __all__ = [
     "Host",
     "Tensor",
     "TritonCall",
+    "cached_kernels",
     "calls",
     "compile_call",
     "from_object",

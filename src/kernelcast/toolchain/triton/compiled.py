@@ -1,8 +1,9 @@
 """What Triton's compiler leaves behind: a cubin, its metadata, and the signature in its IR."""
 
+import contextlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -105,6 +106,12 @@ def is_cache_folder(path: Path) -> bool:
     return path.is_dir() and bool(_cubins(path))
 
 
+def cached_kernels(folder: Path) -> dict[Path, Target]:
+    """Each cubin in one entry of a Triton cache or in the whole cache, with its architecture."""
+    with _reading_metadata(folder):
+        return {path: Target.parse(_arch(_metadata(path))) for path in _cubins(folder)}
+
+
 def read_cache_folder(folder: Path, card: Target, wanted: str | None) -> Compiled:
     """The kernel in one entry of a Triton cache, or the only one of the whole cache that fits."""
     every = _cubins(folder)
@@ -112,9 +119,9 @@ def read_cache_folder(folder: Path, card: Target, wanted: str | None) -> Compile
     if not named:
         names = ", ".join(sorted({path.stem for path in every})[:_LISTED]) or "none"
         raise KernelcastError(f"{folder} has no kernel '{wanted}'; it has {names}")
-    try:
-        stored = {path: json.loads(read_file(path.with_suffix(".json"))) for path in named}
-        archs = {path: f"sm_{each['target']['arch']}" for path, each in stored.items()}
+    with _reading_metadata(folder):
+        stored = {path: _metadata(path) for path in named}
+        archs = {path: _arch(each) for path, each in stored.items()}
         fitting = [path for path in named if archs[path] == str(card)] or named
         if len(fitting) > 1:
             rows = [
@@ -128,6 +135,20 @@ def read_cache_folder(folder: Path, card: Target, wanted: str | None) -> Compile
         (path,) = fitting
         ir, ptx = _text_beside(path, ".ttir", ".ttgir"), _text_beside(path, ".ptx")
         return assemble(read_file(path), stored[path], ir, ptx, card, str(path))
+
+
+def _metadata(cubin: Path) -> Any:
+    return json.loads(read_file(cubin.with_suffix(".json")))
+
+
+def _arch(metadata: Any) -> str:
+    return f"sm_{metadata['target']['arch']}"
+
+
+@contextlib.contextmanager
+def _reading_metadata(folder: Path) -> Iterator[None]:
+    try:
+        yield
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise KernelcastError(
             f"the metadata in {folder} is damaged or is not Triton's; compile the kernel again"

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from kernelcast.forecast import Forecast
@@ -9,11 +10,11 @@ from kernelcast.forecaster.configs import Ranked, Ranking, ranking_of
 from kernelcast.forecaster.sequence import forecast_sequence
 from kernelcast.forecaster.stages import check_model, forecast_setting
 from kernelcast.forecaster.traces import TracedVariant, trace_entries
-from kernelcast.gpus import Gpu
+from kernelcast.gpus import Gpu, load_gpu
 from kernelcast.sass.costs import timing_of
 from kernelcast.timing.setting import Setting
+from kernelcast.workload.inputs import Input, read_workload
 from kernelcast.workload.launches import Launches
-from kernelcast.workload.record import Workload
 from kernelcast.workload.variants import Rejected
 
 _Variants = list[TracedVariant | Rejected]
@@ -45,13 +46,14 @@ class Breakdown:
 class Forecaster:
     """Forecasts one workload. Other clocks, power limits and timing constants cost no new trace."""
 
-    def __init__(self, workload: Workload) -> None:
-        self.workload = workload
+    def __init__(self, workload: Input) -> None:
+        self.workload = read_workload(workload)
         self._traced: dict[str, tuple[Launches, dict[int, _Variants]]] = {}
 
-    def forecast(self, gpu: Gpu, model: str = "sim") -> Forecast:
+    def forecast(self, gpu: str | Path | Gpu, model: str = "sim") -> Forecast:
         """A launch file gives a `SequenceForecast`."""
         check_model(model)
+        gpu = load_gpu(gpu)
         launches, entries = self._on(gpu)
         if self.workload.stored:
             return forecast_sequence(launches, self._chosen(gpu, model), gpu, model)[0]
@@ -94,9 +96,10 @@ class Forecaster:
 def costliest_note(breakdown: Breakdown) -> tuple[str, ...]:
     """For a feature that shows one launch of several."""
     first, *others = breakdown.parts
+    share = first.share / sum(each.share for each in breakdown.parts)
     note = (
         f"this is {first.name}, the costliest of {len(breakdown.parts)} launches, with "
-        f"{first.share:.0%} of the time; choose another with --kernel"
+        f"{share:.0%} of their time; choose another with --kernel"
     )
     return (note,) * bool(others)
 

@@ -52,14 +52,37 @@ def test_other_clocks_limits_and_constants_reuse_the_trace_and_change_nothing(wo
     assert kept == [kernelcast.predict(workload, card) for card in cards]
 
 
+def test_what_stays_in_l2_is_worked_out_again_for_another_l2(tmp_path):
+    (path := tmp_path / "products.toml").write_text(f"""
+        file = "{EXAMPLES / "sgemm.cu"}"
+        kernel = "sgemm_tiled"
+        grid = "32,32"
+        block = "32,32"
+        buffers = {{ a = "f32[8192,1024]", b = "f32[8192,1024]", c = "f32[8192,1024]" }}
+        launch = [{{ args = ["@a", "@b", "@c", 1024] }}, {{ args = ["@c", "@a", "@b", 1024] }}]
+    """)
+    forecaster = kernelcast.Forecaster(path)
+    for card in (replace(CARD, l2_bytes=size << 20) for size in (1, 16)):
+        assert forecaster.forecast(card) == kernelcast.predict(path, card)
+
+
 def test_a_sweep_traces_once_for_each_count_of_sms(workload, traces):
     axes = {"core_mhz": [900, 1200, 1500], "sms": [41, CARD.sms]}
     assert len(kernelcast.sweep_settings(workload, CARD, axes=axes).points) == 6
     assert len(traces) == 2
 
 
-def test_a_workload_takes_other_variables_but_no_other_launch(workload):
+def test_what_is_given_is_laid_over_a_workload(workload):
     small, large = (kernelcast.predict(workload, CARD, variables={"N": n}) for n in (512, 1024))
     assert 2 * small.grid[0] == large.grid[0]
-    with pytest.raises(kernelcast.LaunchError, match="leave out --grid"):
-        kernelcast.predict(workload, CARD, grid=4)
+    if workload.stored:
+        with pytest.raises(kernelcast.LaunchError, match="leave out --grid"):
+            kernelcast.predict(workload, CARD, grid=4)
+    else:
+        assert kernelcast.predict(workload, CARD, grid=4).grid == (4, 1, 1)
+
+
+def test_a_workload_without_a_launch_takes_one_later():
+    bare = kernelcast.read_workload(EXAMPLES / "copy.cu", variables={"N": 4096}, cuda=12)
+    forecast = kernelcast.predict(bare, "t4", *COPY, kernel="copy", cuda=11)
+    assert (forecast.kernel, forecast.compiler[:8]) == ("copy", "NVRTC 11")
