@@ -7,7 +7,7 @@ import pytest
 pytest.importorskip("loopy")
 
 from kernelcast import symbolic
-from kernelcast.symbolic import TimedCase, count_kernel, times
+from kernelcast.symbolic import TimedCase, count_kernel
 
 KERNELS = """
 import loopy as lp
@@ -65,7 +65,7 @@ def measured(monkeypatch):
             TimedCase(c, time_s(*row), None, device) for c, row in zip(cases, rows, strict=True)
         ]
 
-    monkeypatch.setattr(times, "measure_cases", measure)
+    monkeypatch.setattr(symbolic, "measure_cases", measure)
     return seen
 
 
