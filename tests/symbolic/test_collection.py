@@ -11,8 +11,7 @@ from kernelcast.errors import KernelcastError
 from kernelcast.symbolic import collection
 from kernelcast.symbolic.collection import calibration_kernels, register_generator
 from kernelcast.symbolic.counting import count_kernel
-from kernelcast.symbolic.generators import Generator
-from kernelcast.symbolic.generators.control import empty
+from kernelcast.symbolic.generators import Generator, empty
 from kernelcast.symbolic.kernel_choice import choose_kernels
 from kernelcast.symbolic.ready_made import linear_model, ready_model
 

@@ -13,8 +13,7 @@ from kernelcast.symbolic.accesses import Access, accesses
 from kernelcast.symbolic.collection import calibration_kernels, generators
 from kernelcast.symbolic.counting import count_kernel
 from kernelcast.symbolic.features import Feature, parse_feature
-from kernelcast.symbolic.generators import BUILT_IN
-from kernelcast.symbolic.generators.generator import FLOATS
+from kernelcast.symbolic.generators import BUILT_IN, FLOATS
 from kernelcast.symbolic.model import Model
 from kernelcast.symbolic.records import KernelCase, LoopyKernel
 from kernelcast.symbolic.removal import remove_global_loads, strip
