@@ -9,6 +9,7 @@ from .features import parse_feature as parse_feature
 from .fitted import FittedModel as FittedModel
 from .fitted import FittedParameter as FittedParameter
 from .fitted import Prediction as Prediction
+from .fitted import load_fitted as load_fitted
 from .generators import Generator as Generator
 from .kernel_choice import choose_kernels as choose_kernels
 from .model import Model as Model
@@ -19,7 +20,6 @@ from .ready_made import ready_model as ready_model
 from .records import KernelCase as KernelCase
 from .records import TimedCase as TimedCase
 from .removal import remove_work as remove_work
-from .storage import load_fitted as load_fitted
 from .tables import fit_table as fit_table
 from .tables import table_features as table_features
 from .times import measure_cases as measure_cases

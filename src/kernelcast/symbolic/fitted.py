@@ -1,4 +1,4 @@
-"""A calibrated formula, and its predictions."""
+"""A calibrated formula, its predictions and its JSON file."""
 
 import functools
 import html
@@ -6,14 +6,16 @@ import json
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 
 from kernelcast.errors import KernelcastError
+from kernelcast.support.checked import checked
 from kernelcast.support.files import write_whole
+from kernelcast.support.tables import parse_json, read_text
 from kernelcast.symbolic.counting import count_kernel
 from kernelcast.symbolic.derivatives import Array, Tape, derivative
 from kernelcast.symbolic.descriptions import describe
@@ -23,9 +25,7 @@ from kernelcast.symbolic.records import LoopyKernel
 
 Sizes: TypeAlias = Mapping[str, int]
 _MOST_KERNELS = 64
-
-
-FORMAT, VERSION = "kernelcast fitted model", 1
+_FORMAT, _VERSION = "kernelcast fitted model", 1
 
 
 @dataclass(frozen=True)
@@ -113,10 +113,10 @@ class FittedModel:
         """The kernel's time in seconds, as a function of its sizes."""
         features, values = self._counted(kernel).features, self._values
         time = self._tape([self._parsed.expression]).numbers
-        return lambda sizes: _checked(time([*values, *features(sizes)])[0])
+        return lambda sizes: _valid_time(time([*values, *features(sizes)])[0])
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        document = {"format": FORMAT, "format_version": VERSION, **asdict(self)}
+        document = {"format": _FORMAT, "format_version": _VERSION, **asdict(self)}
         write_whole(Path(path), f"{json.dumps(document, indent=1, allow_nan=False)}\n".encode())
 
     def _repr_html_(self) -> str:
@@ -151,7 +151,7 @@ class FittedModel:
         uncertainty_s = None
         if self.scatter is not None and math.hypot(*unseen) <= 1e-4 * time_s:
             uncertainty_s = self.scatter * math.hypot(time_s, *seen)
-        return Prediction(_checked(time_s), uncertainty_s, terms_s, *caveats)
+        return Prediction(_valid_time(time_s), uncertainty_s, terms_s, *caveats)
 
     def _tape(self, expressions: Sequence[object]) -> Tape:
         return Tape(expressions, (*self.parameters, *self.features))
@@ -179,6 +179,39 @@ class FittedModel:
         return {}
 
 
+def load_fitted(path: str | os.PathLike[str]) -> FittedModel:
+    """A model that `FittedModel.save` or `model fit` wrote."""
+    path = Path(path)
+    document = parse_json(read_text(path), path)
+    if not isinstance(document, dict) or document.get("format") != _FORMAT:
+        raise KernelcastError(f"{path} is not a fitted model; make one with 'model fit'")
+    if (version := document.get("format_version")) != _VERSION:
+        raise KernelcastError(
+            f"{path} has format version {version}, and this kernelcast reads {_VERSION}; "
+            "upgrade it, or fit the model again"
+        )
+    damaged, fix = f"{path} is damaged", "fit the model again"
+    stored = checked(FittedModel, document, damaged, fix)
+    try:
+        return _consistent(stored)
+    except (ValueError, KernelcastError) as error:
+        raise KernelcastError(f"{damaged}: {error}; {fix}") from error
+
+
+def _consistent(model: FittedModel) -> FittedModel:
+    formula = parse_formula(model.formula, model.own_features)
+    if missing := [name for name in formula.parameters if name not in model.parameters]:
+        raise ValueError(f"it lacks {missing[0]!r}")
+    parameters = {name: model.parameters[name] for name in formula.parameters}
+    if [len(row) for row in (*model.spread, *model.blind)] != [len(parameters)] * len(parameters):
+        raise ValueError("its covariance does not match its parameters")
+    if not model.calibration or min(each.measured_s for each in model.calibration) <= 0:
+        raise ValueError("it needs measured times above 0")
+    if model.subgroup_size < 1:
+        raise ValueError("subgroup_size is below 1")
+    return replace(model, formula=formula.text, parameters=parameters)
+
+
 def feature_row(features: Sequence[str], row: Mapping[str, float] | Sequence[float]) -> list[float]:
     """The values in the order of `features`."""
     if isinstance(row, Mapping):
@@ -191,7 +224,7 @@ def feature_row(features: Sequence[str], row: Mapping[str, float] | Sequence[flo
     return values
 
 
-def _checked(time_s: float) -> float:
+def _valid_time(time_s: float) -> float:
     if not 0 <= time_s < math.inf:
         raise KernelcastError(
             f"the formula gives {time_s:.3g} s here, which is no time; look for a negative term, "
