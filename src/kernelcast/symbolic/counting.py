@@ -6,8 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from kernelcast.counts import Counts
 from kernelcast.errors import KernelcastError
-from kernelcast.symbolic import descriptions
-from kernelcast.symbolic.descriptions import describe as describe
+from kernelcast.symbolic.descriptions import describe, html_table
 from kernelcast.symbolic.entries import CountEntry, Footprint
 from kernelcast.symbolic.evaluation import EvaluationSource, SizeSpace, selected
 from kernelcast.symbolic.extra import require_loopy
@@ -108,10 +107,16 @@ class SymbolicCounts:
         return tuple(map(int, program.compile([program.name(count) for count in counts])(sizes)))
 
     def __repr__(self) -> str:
-        return descriptions.as_text(f"{self.name}({', '.join(self.parameters)})", self.entries)
+        lines = [f"Counts of {self.name}({', '.join(self.parameters)})"]
+        for what, pattern, per, count in map(describe, self.entries):
+            lines.append(f"  {what}, per {per}: {count}")
+            lines += [f"      {pattern}"] if pattern else []
+        return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        return descriptions.as_html(f"{self.name}({', '.join(self.parameters)})", self.entries)
+        title = f"Counts of {self.name}({', '.join(self.parameters)})"
+        rows = [("what", "pattern", "per", "count"), *map(describe, self.entries)]
+        return html_table(title, rows, attributes=' style="text-align: left"')
 
 
 def count_kernel(kernel: LoopyKernel, subgroup_size: int = 32) -> SymbolicCounts:

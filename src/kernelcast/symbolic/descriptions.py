@@ -1,11 +1,9 @@
-"""A kernel's counts in words, for a prompt or a notebook."""
+"""Counts in words, and tables for a notebook."""
 
 import html
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from kernelcast.symbolic.entries import CountEntry, Strides
-
-HEADINGS = ("what", "pattern", "per", "count")
 
 
 def describe(entry: CountEntry) -> tuple[str, str, str, str]:
@@ -26,19 +24,14 @@ def describe(entry: CountEntry) -> tuple[str, str, str, str]:
     return " ".join(filter(None, words)) or entry.kind, pattern, entry.granularity, count
 
 
-def as_text(title: str, entries: Iterable[CountEntry]) -> str:
-    lines = [f"Counts of {title}"]
-    for what, pattern, per, count in map(describe, entries):
-        lines.append(f"  {what}, per {per}: {count}")
-        lines += [f"      {pattern}"] if pattern else []
-    return "\n".join(lines)
-
-
-def as_html(title: str, entries: Iterable[CountEntry]) -> str:
-    rows = [_row(HEADINGS, "th"), *(_row(describe(entry), "td") for entry in entries)]
-    return f"<table><caption>Counts of {html.escape(title)}</caption>{''.join(rows)}</table>"
-
-
-def _row(texts: Iterable[str], tag: str) -> str:
-    cells = (f'<{tag} style="text-align: left">{html.escape(text)}</{tag}>' for text in texts)
-    return f"<tr>{''.join(cells)}</tr>"
+def html_table(
+    title: str, rows: Sequence[Sequence[str]], notes: Iterable[str] = (), attributes: str = ""
+) -> str:
+    """The first row holds the headings. `attributes` go into the tag of each cell."""
+    body = ""
+    for number, row in enumerate(rows):
+        tag = "td" if number else "th"
+        cells = (f"<{tag}{attributes}>{html.escape(cell)}</{tag}>" for cell in row)
+        body += f"<tr>{''.join(cells)}</tr>"
+    below = "".join(f"<p>{html.escape(note)}</p>" for note in notes)
+    return f"<table><caption>{html.escape(title)}</caption>{body}</table>{below}"

@@ -1,7 +1,6 @@
 """A calibrated formula, its predictions and its JSON file."""
 
 import functools
-import html
 import json
 import math
 import os
@@ -18,7 +17,7 @@ from kernelcast.support.files import write_whole
 from kernelcast.support.tables import parse_json, read_text
 from kernelcast.symbolic.counting import count_kernel
 from kernelcast.symbolic.derivatives import Array, Tape, derivative
-from kernelcast.symbolic.descriptions import describe
+from kernelcast.symbolic.descriptions import describe, html_table
 from kernelcast.symbolic.features import parse_feature
 from kernelcast.symbolic.formula import Formula, parse_formula
 from kernelcast.symbolic.records import LoopyKernel
@@ -64,7 +63,7 @@ class Prediction:
         rows = [(term, f"{cost_s:.3g}") for term, cost_s in self.terms_s.items()]
         notes = [f"{name} is only an upper bound" for name in self.upper_bounds]
         notes += [f"the formula has no cost for {work}" for work in self.unpriced]
-        return _html(f"{self.time_s:.3g}{spread} s, predicted", [("term", "s"), *rows], notes)
+        return html_table(f"{self.time_s:.3g}{spread} s, predicted", [("term", "s"), *rows], notes)
 
 
 @dataclass(frozen=True)
@@ -125,7 +124,7 @@ class FittedModel:
             error = "n/a" if each.standard_error is None else f"{each.standard_error:.2g}"
             rows.append((name, f"{each.value:.3g}", error, each.unit or "n/a"))
         title = f"Fitted to {len(self.calibration)} kernels, with {self.mean_error:.1%} mean error"
-        return _html(" on ".join(filter(None, (title, self.device))), rows, self.warnings)
+        return html_table(" on ".join(filter(None, (title, self.device))), rows, self.warnings)
 
     def _counted(self, kernel: LoopyKernel) -> _Counted:
         # Hashing a kernel takes longer than a prediction. Holding it keeps its id its own.
@@ -231,12 +230,3 @@ def _valid_time(time_s: float) -> float:
             "or a division by a feature that is 0"
         )
     return time_s
-
-
-def _html(title: str, rows: Sequence[Sequence[str]], notes: Sequence[str]) -> str:
-    body = "".join(
-        "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>"
-        for tag, row in zip(["th", *["td"] * len(rows)], rows, strict=False)
-    )
-    below = "".join(f"<p>{html.escape(note)}</p>" for note in notes)
-    return f"<table><caption>{html.escape(title)}</caption>{body}</table>{below}"
