@@ -1,12 +1,16 @@
 """Finds a kernel's loads and stores, for work removal."""
 
 import functools
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from kernelcast.symbolic.extra import require_loopy
+import loopy as lp
+from loopy.preprocess import find_temporary_address_space
+from loopy.symbolic import WalkMapper
+from pymbolic.primitives import LogicalNot
+
 from kernelcast.symbolic.records import LoopyKernel
+from kernelcast.symbolic.statements import tag_names
 
 
 @dataclass(frozen=True)
@@ -27,23 +31,16 @@ class Access:
         return self.tags | {self.array}
 
 
-def accesses(kernel: LoopyKernel) -> list[Access]:
-    """The accesses that `remove_work` can keep."""
-    return list(_accesses(prepared(kernel).default_entrypoint))
-
-
 @functools.lru_cache(maxsize=16)
 def prepared(kernel: LoopyKernel) -> LoopyKernel:
     """With substitution rules expanded, and types and address spaces known."""
-    from loopy.preprocess import find_temporary_address_space
-
-    lp = require_loopy()
     unit = lp.infer_unknown_types(lp.expand_subst(kernel), expect_completion=True)
     return unit.with_kernel(find_temporary_address_space(unit.default_entrypoint))
 
 
-def _accesses(kernel: Any) -> Iterator[Access]:
-    lp = require_loopy()
+def accesses(unit: LoopyKernel) -> list[Access]:
+    """The accesses that `remove_work` can keep."""
+    kernel, found = prepared(unit).default_entrypoint, []
     spaces = {arg.name: arg.address_space for arg in kernel.args if isinstance(arg, lp.ArrayArg)}
     spaces |= {name: each.address_space for name, each in kernel.temporary_variables.items()}
     for statement in kernel.instructions:
@@ -52,25 +49,19 @@ def _accesses(kernel: Any) -> Iterator[Access]:
         loads = _subscripts(statement.expression, statement.within_inames)
         stores = _subscripts(statement.assignees, statement.within_inames)
         for is_store, places in ((False, loads), (True, stores)):
-            for expression, inames, conditions in places:
-                variable = expression.aggregate
+            for node, inames, conditions in places:
+                variable = node.aggregate
                 space = spaces.get(variable.name, lp.AddressSpace.PRIVATE)
                 if space != lp.AddressSpace.PRIVATE:
-                    tags = frozenset(_tag_name(tag) for tag in getattr(variable, "tags", ()))
+                    tags = frozenset(tag_names(variable))
                     is_local = space == lp.AddressSpace.LOCAL
                     where = (statement.id, inames, conditions | statement.predicates)
-                    yield Access(variable.name, tags, is_store, is_local, *where, expression)
-
-
-def _tag_name(tag: Any) -> str:
-    return str(getattr(tag, "value", tag))
+                    found.append(Access(variable.name, tags, is_store, is_local, *where, node))
+    return found
 
 
 def _subscripts(expression: Any, inames: frozenset[str]) -> list[tuple[Any, Any, Any]]:
     """The outermost subscripts, each with the loops and the conditions around it."""
-    from loopy.symbolic import WalkMapper
-    from pymbolic.primitives import LogicalNot
-
     found = []
 
     class Finder(WalkMapper):  # type: ignore[misc]

@@ -4,11 +4,15 @@ import difflib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import islpy as isl
+import loopy as lp
 import numpy as np
+from loopy.kernel.data import HardwareConcurrentTag
+from loopy.symbolic import IdentityMapper, pw_aff_to_expr
+from pymbolic.primitives import Sum, Variable
 
 from kernelcast.errors import KernelcastError
 from kernelcast.symbolic.accesses import Access, accesses, prepared
-from kernelcast.symbolic.extra import require_loopy
 from kernelcast.symbolic.records import LoopyKernel
 
 SINK = "sink"
@@ -68,12 +72,9 @@ def strip(
     whole: LoopyKernel, kept: Sequence[Access], padding: Sequence[str] = (), barriers: bool = False
 ) -> LoopyKernel:
     """`remove_work`, for some of what `accesses` gives."""
-    from loopy.kernel.data import HardwareConcurrentTag
-    from pymbolic.primitives import Sum, Variable
-
     if unknown := [name for name in padding if name not in PADDINGS]:
         raise KernelcastError(f"there is no padding {unknown[0]!r}; use {' or '.join(PADDINGS)}")
-    lp, unit = require_loopy(), prepared(whole)
+    unit = prepared(whole)
     kernel = unit.default_entrypoint
     fresh_id = kernel.get_instruction_id_generator()
     total = Variable(kernel.get_var_name_generator()(_TOTAL))
@@ -122,10 +123,7 @@ def remove_global_loads(kernel: LoopyKernel) -> LoopyKernel:
 
     A private value stands for each global load.
     """
-    from loopy.symbolic import IdentityMapper
-    from pymbolic.primitives import Variable
-
-    lp, unit, found = require_loopy(), prepared(kernel), accesses(kernel)
+    unit, found = prepared(kernel), accesses(kernel)
     inner = unit.default_entrypoint
     fresh, fresh_id = inner.get_var_name_generator(), inner.get_instruction_id_generator()
     types = {each.array: _dtype(inner, [each]) for each in found if not each.is_local}
@@ -165,9 +163,7 @@ def _assembled(
     unit: LoopyKernel, made: dict[str, list[Any]], kept: Sequence[Access], values: dict[str, Any]
 ) -> LoopyKernel:
     """`made` has what replaces each statement. `values` are new private ones, the total first."""
-    from pymbolic.primitives import Variable
-
-    lp, kernel = require_loopy(), unit.default_entrypoint
+    kernel = unit.default_entrypoint
     fresh, fresh_id = kernel.get_var_name_generator(), kernel.get_instruction_id_generator()
     domains, axes, extents = _grid(unit, fresh)
     [(total, dtype), *fillers] = [(Variable(name), dtype) for name, dtype in values.items()]
@@ -226,21 +222,17 @@ def _assembled(
 
 def _grid(unit: LoopyKernel, fresh: Any) -> tuple[list[Any], dict[str, str], tuple[Any, ...]]:
     """New loops over the whole launch: their domains, tags and extents, the slowest first."""
-    import islpy as isl
-    from loopy.symbolic import pw_aff_to_expr
-
     groups, items = unit.default_entrypoint.get_grid_size_upper_bounds(unit.callables_table)
     domains, axes, extents = [], {}, []
     for kind, sizes in (("g", groups), ("l", items)):
         for axis, size in reversed(list(enumerate(sizes))):
             iname = fresh(f"whole_{kind}{axis}")
-            bound = size.get_pieces()[0][1] if size.n_piece() == 1 else None
-            if bound is None:
+            if size.n_piece() != 1:
                 raise KernelcastError(
                     f"the launch's size along {kind}.{axis} has several cases; "
                     "narrow the sizes with loopy.assume"
                 )
-            bound = bound.add_dims(isl.dim_type.in_, 1)
+            bound = size.get_pieces()[0][1].add_dims(isl.dim_type.in_, 1)
             bound = bound.set_dim_name(isl.dim_type.in_, 0, iname)
             index = isl.Aff.var_on_domain(bound.get_domain_space(), isl.dim_type.set, 0)
             domains.append(index.ge_basic_set(index * 0) & index.lt_basic_set(bound))

@@ -170,9 +170,8 @@ class StatementReader:
         # An index can hold loads, which count, but its arithmetic does not.
         yield from (each for each in self._read(index, when) if isinstance(each, LoopyAccess))
         if space := self._space(variable.name):
-            tags = sorted(str(getattr(tag, "value", tag)) for tag in getattr(variable, "tags", ()))
-            flat = isinstance(node, LinearSubscript)
-            yield LoopyAccess(variable.name, space, direction, index, flat, tuple(tags), when)
+            flat, tags = isinstance(node, LinearSubscript), tag_names(variable)
+            yield LoopyAccess(variable.name, space, direction, index, flat, tags, when)
 
     def _space(self, name: str) -> str | None:
         variable = self._kernel.temporary_variables.get(name) or self._kernel.arg_dict.get(name)
@@ -188,6 +187,10 @@ class StatementReader:
 
     def _dtype(self, node: Any) -> str:
         return str(self._type_of(node).numpy_dtype.name)
+
+
+def tag_names(variable: Any) -> tuple[str, ...]:
+    return tuple(sorted(str(getattr(tag, "value", tag)) for tag in getattr(variable, "tags", ())))
 
 
 def _factors(node: Any) -> tuple[Any, ...]:
