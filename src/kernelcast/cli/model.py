@@ -3,7 +3,7 @@
 import difflib
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option, Typer
 
@@ -14,11 +14,10 @@ from kernelcast.cli.progress import progress
 from kernelcast.errors import KernelcastError
 from kernelcast.support.expressions import evaluate, evaluate_int
 from kernelcast.support.files import write_whole
+from kernelcast.support.images import image_format
 from kernelcast.support.tables import read_text
+from kernelcast.symbolic.records import KernelCase
 from kernelcast.symbolic.user_files import kernel_file, load_case
-
-if TYPE_CHECKING:
-    from kernelcast.symbolic import KernelCase, Model
 
 model = Typer(help="Write a loopy kernel's time as a formula, and fit it to any device.")
 
@@ -134,8 +133,6 @@ def predict(
 
     swept, values = _sweep(sweep) if sweep else ("", [])
     if plot:
-        from kernelcast.support.images import image_format
-
         image_format(plot)
         check_output(plot, (file, kernel_file(kernel)))
         if not sweep:
@@ -153,7 +150,7 @@ def predict(
     show(as_json, predictions_document(*result), predictions_text(*result))
 
 
-def _case(reference: str, sizes: dict[str, int], subgroup_size: int) -> "KernelCase":
+def _case(reference: str, sizes: dict[str, int], subgroup_size: int) -> KernelCase:
     case = load_case(reference, sizes)
     known = symbolic.count_kernel(case.kernel, subgroup_size).parameters
     for name in sizes:
@@ -170,8 +167,8 @@ def _file(formula: str) -> Path | None:
 
 
 def _model(
-    formula: str, target: "KernelCase | None", table: Path | None, subgroup_size: int
-) -> "Model":
+    formula: str, target: KernelCase | None, table: Path | None, subgroup_size: int
+) -> "symbolic.Model":
     if formula in ("linear", "overlap"):
         return symbolic.ready_model(formula, target, subgroup_size)
     if not (file := _file(formula)) and "p_" not in formula:

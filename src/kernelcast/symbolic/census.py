@@ -81,11 +81,8 @@ class Census:
                 instruction = kernel.id_to_insn[item.insn_id]
                 for event, times in Counter(reader.events(instruction)).items():
                     entry = self._entry(event, instruction.within_inames, grid)
-                    yield replace(
-                        entry,
-                        count=entry.count * times,
-                        work_item_count=entry.work_item_count * times,
-                    )
+                    count, by_item = entry.count * times, entry.work_item_count * times
+                    yield replace(entry, count=count, work_item_count=by_item)
 
     def _barrier(self, scope: str, loops: list[str], ids: frozenset[str]) -> CountEntry:
         kernel = self._kernel
@@ -115,15 +112,13 @@ class Census:
         index = [domains.affine(runs.points, each) for each in event.index]
         elements, afr = None, None
         if runs.certain and all(each is not None for each in index):
-            elements = domains.image(runs.points, index)
-            footprint, footprint_exact = self._counter.count(elements)
+            elements = distinct = domains.image(runs.points, index)
             if event.space == "local":
                 # Each work-group has a copy of its own.
                 groups = domains.axis_inames(self._kernel, inames, local=False).values()
-                copies = domains.image(
-                    runs.points, domains.coordinates(runs.points, groups) + index
-                )
-                footprint, footprint_exact = self._counter.count(copies)
+                copy = domains.coordinates(runs.points, groups)
+                distinct = domains.image(runs.points, copy + index)
+            footprint, footprint_exact = self._counter.count(distinct)
             if items_exact and footprint_exact:
                 afr = Ratio(ONE, ONE) if items == footprint else Ratio(items, footprint)
         if event.space == "global":

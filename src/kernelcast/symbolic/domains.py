@@ -68,12 +68,8 @@ def with_axis(points: Any, length: Any) -> Any:
     """Each point `length` times, along a new last dimension."""
     side = isl.Map.from_pw_aff(length.insert_domain(isl.Set("{ [] }").space)).range()
     below = side.apply(isl.Map("{ [n] -> [i] : 0 <= i < n }"))
-    names = points.get_var_names(_SET)
-    return _named(points.flat_product(below), [*names, f"_axis{len(names)}"])
-
-
-def _named(points: Any, names: Sequence[str]) -> Any:
-    for index, name in enumerate(names):
+    names, points = points.get_var_names(_SET), points.flat_product(below)
+    for index, name in enumerate([*names, f"_axis{len(names)}"]):
         points = points.set_dim_name(_SET, index, name)
     return points
 

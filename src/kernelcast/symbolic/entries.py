@@ -45,18 +45,13 @@ class CountEntry:
     def formula(self) -> str:
         return str(self.count)
 
-    @property
-    def tag(self) -> str | None:
-        return ", ".join(self.tags) or None
-
-    def stride(self, quantity: str) -> Polynomial | None:
-        """For `lstride0` and the like. Along an axis that the kernel does not have, it is 0."""
-        strides = self.local_strides if quantity.startswith("l") else self.group_strides
-        axis = int(quantity[-1])
-        return strides[axis] if axis < len(strides) else ZERO
-
     def quantity(self, name: str) -> Polynomial | Ratio | None:
-        return self.afr if name == "afr" else self.stride(name)
+        """`afr`, or `lstride0` and the like, which is 0 along an axis that the kernel lacks."""
+        if name == "afr":
+            return self.afr
+        strides = self.local_strides if name.startswith("l") else self.group_strides
+        axis = int(name[-1])
+        return strides[axis] if axis < len(strides) else ZERO
 
     def may_match(self, feature: Feature) -> bool:
         """Whether the feature selects this, leaving aside constraints, which depend on sizes."""

@@ -3,10 +3,8 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from kernelcast.errors import KernelcastError
 from kernelcast.symbolic.accesses import Access, accesses
@@ -60,19 +58,14 @@ def choose_kernels(model: Model, target: KernelCase) -> list[KernelCase]:
         if any(n and each.kind == "mem_access" and each.direction != "store" for each, n in seen):
             chosen += [case for case in curve if case.kernel != target.kernel]
 
-    for name, column in zip(
-        model.features, _table(list(map(row, chosen)), features).T, strict=True
-    ):
-        if not column.any():
+    rows = [row(case) for case in chosen]
+    for column, name in enumerate(model.features):
+        if not any(each[column] for each in rows):
             raise KernelcastError(
                 f"neither the collection nor a part of {target.name} exercises {name}; "
                 "drop it from the formula, or register a generator that does"
             )
     return chosen
-
-
-def _table(rows: Sequence[Sequence[float]], features: Sequence[Feature]) -> NDArray[Any]:
-    return np.array(rows, float).reshape(len(rows), len(features))
 
 
 def _rank(rows: Sequence[Sequence[float]]) -> int:
