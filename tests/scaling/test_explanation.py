@@ -5,7 +5,7 @@ import pytest
 
 from kernelcast.errors import KernelcastError, MissingExtraError
 from kernelcast.scaling import compare_tables, explain, scaling_table
-from kernelcast.scaling.similarity import similar_kernels
+from kernelcast.scaling.explanation import similar_kernels
 
 pytest.importorskip("sklearn")
 

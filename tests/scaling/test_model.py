@@ -10,8 +10,8 @@ import pytest
 from kernelcast import KernelcastError
 from kernelcast.scaling import evaluation
 from kernelcast.scaling.model import ScalingModel, load_model
-from kernelcast.scaling.recommendation import recommend
 from kernelcast.scaling.records import Run, ScalingTable
+from kernelcast.scaling.scaled_runs import recommend
 from kernelcast.scaling.table import read_scaling_table
 
 AXES = {"sms": (8, 16, 32, 64), "core_mhz": (500, 750, 1000), "mem_mhz": (2000, 4000)}
