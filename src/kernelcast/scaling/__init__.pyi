@@ -7,11 +7,11 @@ from .explanation import compare_tables as compare_tables
 from .explanation import explain as explain
 from .model import ScalingModel as ScalingModel
 from .model import load_model as load_model
+from .records import BaseRuns as BaseRuns
 from .records import Run as Run
 from .records import ScaledPoint as ScaledPoint
 from .records import ScalingForecast as ScalingForecast
 from .records import ScalingTable as ScalingTable
-from .runs import BaseRuns as BaseRuns
 from .runs import read_runs as read_runs
 from .scaled_runs import ScaledRuns as ScaledRuns
 from .scaled_runs import recommend as recommend

@@ -8,13 +8,13 @@ import math
 import re
 import statistics
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kernelcast.errors import KernelcastError, MissingExtraError
-from kernelcast.scaling.forests import Forest, explain_by_forest
+from kernelcast.scaling.forests import Forest, explain_by_forest, varying_features
 from kernelcast.scaling.records import Run, ScalingTable
 from kernelcast.scaling.table import named
 
@@ -92,20 +92,21 @@ def explain(
         raise KernelcastError(f"{table.name} has no counters that vary; add a column for each")
     bases = _bases(table)
     counted = all(map(_instructions, bases.values()))
-    runs = [_with_counters(run, bases[run.kernel]) for run in table.runs]
+    # A table may hold counters in its base rows only.
+    runs = [replace(r, counters={**bases[r.kernel].counters, **r.counters}) for r in table.runs]
     powered = [run for run in runs if run.power_w]
     power = None
     if len({run.application for run in powered}) >= _LEAST_APPLICATIONS:
         rates = [_divided(run, run.time_s, "per_s") for run in powered]
         watts = [run.power_w or math.nan for run in powered]
-        power = _forest("power", "W", powered, rates, watts, seed)
+        power = explain_by_forest("power", "W", powered, rates, watts, seed)
     mixes = [_mix(run, counted) for run in bases.values()]
     notes = [*table.notes, *(f"{other.name}: {note}" for note in other.notes)] if other else None
     return ScalingExplanation(
         table=table.name,
         throughput=_throughput(runs, bases, counted, seed),
         power=power,
-        groups=similar_kernels(list(bases), *_matrix(mixes)),
+        groups=similar_kernels(list(bases), *varying_features(mixes)),
         comparison=comparison,
         simulated=table.simulated or bool(other and other.simulated),
         notes=tuple(notes or table.notes),
@@ -189,11 +190,6 @@ def _bases(table: ScalingTable) -> dict[str, Run]:
     return {run.kernel: run for run in rising}
 
 
-def _with_counters(run: Run, base: Run) -> Run:
-    """A table may hold counters in its base rows only."""
-    return Run(run.kernel, run.setting, run.time_s, run.power_w, {**base.counters, **run.counters})
-
-
 def _instructions(run: Run) -> float | None:
     return next(
         (run.counters[name] for name in _INSTRUCTIONS if run.counters.get(name, 0) > 0), None
@@ -221,34 +217,9 @@ def _throughput(runs: Sequence[Run], bases: Mapping[str, Run], counted: bool, se
     if not counted:
         speeds = [(bases[run.kernel].time_s or math.nan) / (run.time_s or math.nan) for run in runs]
         mixes = [_mix(bases[run.kernel], counted) for run in runs]
-        return _forest("speed", "share of that at the top setting", runs, mixes, speeds, seed)
+        unit = "share of that at the top setting"
+        return explain_by_forest("speed", unit, runs, mixes, speeds, seed)
     # Rates would restate the answer.
     mixes = [{k: v for k, v in _mix(run, counted).items() if not _SPEED.search(k)} for run in runs]
     rates = [(_instructions(run) or math.nan) / (run.time_s or math.nan) for run in runs]
-    return _forest("throughput", "warp instructions/s", runs, mixes, rates, seed)
-
-
-def _forest(
-    quantity: str,
-    unit: str,
-    runs: Sequence[Run],
-    features: Sequence[Mapping[str, float]],
-    values: Sequence[float],
-    seed: int,
-) -> Forest:
-    rows = [{**run.setting, **row} for run, row in zip(runs, features, strict=True)]
-    known = np.isfinite(values)
-    names, matrix = _matrix(rows)
-    groups = np.array([run.application for run in runs])
-    return explain_by_forest(
-        quantity, unit, names, matrix[known], np.array(values)[known], groups[known], seed
-    )
-
-
-def _matrix(rows: Sequence[Mapping[str, float]]) -> tuple[list[str], NDArray[np.float64]]:
-    """The features that vary, with a column's median in its gaps."""
-    names = sorted({name for row in rows for name in row})
-    matrix = np.array([[row.get(name, math.nan) for name in names] for row in rows])
-    matrix = np.where(np.isnan(matrix), np.nanmedian(matrix, axis=0), matrix)
-    varies = np.ptp(matrix, axis=0) > 0
-    return [name for name, keep in zip(names, varies, strict=True) if keep], matrix[:, varies]
+    return explain_by_forest("throughput", "warp instructions/s", runs, mixes, rates, seed)

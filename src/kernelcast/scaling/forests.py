@@ -1,6 +1,6 @@
 """A random forest of one quantity, judged on applications that it was not fitted to."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kernelcast.errors import KernelcastError
+from kernelcast.scaling.records import Run
 
 _FOLDS, _TREES, _SHUFFLES = 5, 60, 4
 _CURVES, _CURVE_POINTS = 4, 9
@@ -40,17 +41,20 @@ class Forest:
 def explain_by_forest(
     quantity: str,
     unit: str,
-    names: Sequence[str],
-    features: _Array,
-    values: _Array,
-    applications: NDArray[np.str_],
+    runs: Sequence[Run],
+    counters: Sequence[Mapping[str, float]],
+    values: Sequence[float],
     seed: int,
 ) -> Forest:
     """Every figure comes from rows whose application the forest has not seen."""
     from sklearn.ensemble import RandomForestRegressor
     from sklearn.model_selection import GroupKFold
 
-    logs = np.log(values)
+    rows = [{**run.setting, **own} for run, own in zip(runs, counters, strict=True)]
+    names, features = varying_features(rows)
+    known = np.isfinite(values)
+    features, logs = features[known], np.log(np.array(values)[known])
+    applications = np.array([run.application for run in runs])[known]
     if not names or not np.ptp(logs):
         raise KernelcastError(f"{quantity} is the same in every run, so nothing explains it")
     folds: list[tuple[Any, NDArray[np.intp]]] = []
@@ -87,3 +91,12 @@ def explain_by_forest(
         influences.append(Influence(names[at], falls[at], curve))
     error = float(np.median(np.abs(np.expm1(plain - logs))))
     return Forest(quantity, unit, r2(plain), error, tuple(influences))
+
+
+def varying_features(rows: Sequence[Mapping[str, float]]) -> tuple[list[str], _Array]:
+    """The features that vary, with a column's median in its gaps."""
+    names = sorted({name for row in rows for name in row})
+    matrix = np.array([[row.get(name, np.nan) for name in names] for row in rows])
+    matrix = np.where(np.isnan(matrix), np.nanmedian(matrix, axis=0), matrix)
+    varies = np.ptp(matrix, axis=0) > 0
+    return [name for name, keep in zip(names, varies, strict=True) if keep], matrix[:, varies]

@@ -28,6 +28,15 @@ class Run:
 
 
 @dataclass(frozen=True)
+class BaseRuns:
+    """Runs as they were read. `read_runs` leaves one for each kernel."""
+
+    runs: tuple[Run, ...]
+    simulated: bool
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class ScalingTable:
     """At most one run for each kernel and setting. Cells may be missing."""
 

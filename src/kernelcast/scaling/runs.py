@@ -4,7 +4,7 @@ import itertools
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from kernelcast.errors import KernelcastError
@@ -16,21 +16,12 @@ from kernelcast.scaling.equivalents import (
     log_counters,
     working_samples,
 )
-from kernelcast.scaling.records import AXES, HardwareSetting, Run
+from kernelcast.scaling.records import AXES, BaseRuns, HardwareSetting, Run
 from kernelcast.scaling.table import median_run, named, table_rows
 from kernelcast.support.tables import DELIMITERS, column_key, read_table, split_cells, stream_lines
 
 _HEADER_WITHIN_LINES = 100
 _NVPROF_COLUMNS = {"invocations", "stream"}
-
-
-@dataclass(frozen=True)
-class BaseRuns:
-    """One run for each kernel."""
-
-    runs: tuple[Run, ...]
-    simulated: bool
-    notes: tuple[str, ...]
 
 
 def read_runs(

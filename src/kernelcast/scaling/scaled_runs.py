@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 from kernelcast.errors import KernelcastError
 from kernelcast.scaling.model import ScalingModel
-from kernelcast.scaling.records import HardwareSetting, Run, ScaledPoint, ScalingForecast
-from kernelcast.scaling.runs import BaseRuns, setting_text
+from kernelcast.scaling.records import BaseRuns, HardwareSetting, ScaledPoint, ScalingForecast
+from kernelcast.scaling.runs import setting_text
 from kernelcast.scaling.table import AXIS_NAMES
 from kernelcast.support.tables import column_key
 
@@ -67,9 +67,16 @@ def scale_runs(
                 notes.append(f"a base run has no {what}, so neither has its forecast; see --{what}")
         base = replace(run, setting={axis: run.setting.get(axis, top[axis]) for axis in axes})
         try:
-            kernels.append(_scaled(model, base, targets, max_slowdown, max_power_w, allow_missing))
+            surface = model.predict(base, allow_missing=allow_missing)
+            asked = model.predict(base, targets, allow_missing) if targets else None
         except KernelcastError as error:
             failed.append((run.kernel, str(error)))
+            continue
+        try:
+            best, reason = recommend(surface, max_slowdown, max_power_w), None
+        except KernelcastError as error:
+            best, reason = None, str(error)
+        kernels.append(ScaledKernel(surface, asked, best, reason))
     if not kernels:
         raise KernelcastError(failed[0][1] if failed else "there is no base run to scale")
     budgeted = max_slowdown is not None or max_power_w is not None
@@ -129,19 +136,3 @@ def parse_setting(text: str) -> HardwareSetting:
             )
         setting[axis] = value
     return setting
-
-
-def _scaled(
-    model: ScalingModel,
-    run: Run,
-    targets: Sequence[HardwareSetting] | None,
-    max_slowdown: float | None,
-    max_power_w: float | None,
-    allow_missing: bool,
-) -> ScaledKernel:
-    surface = model.predict(run, allow_missing=allow_missing)
-    asked = model.predict(run, targets, allow_missing) if targets else None
-    try:
-        return ScaledKernel(surface, asked, recommend(surface, max_slowdown, max_power_w), None)
-    except KernelcastError as error:
-        return ScaledKernel(surface, asked, None, str(error))

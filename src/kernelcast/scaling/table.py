@@ -5,12 +5,12 @@ import re
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
 from kernelcast.errors import KernelcastError
-from kernelcast.scaling.records import AXES, Run, ScalingTable
+from kernelcast.scaling.records import AXES, BaseRuns, Run, ScalingTable
 from kernelcast.support.tables import Row, Table, column_key, read_table
 
 AXIS_NAMES = {**{axis: axis for axis in AXES}, "compute_units": "sms"}
@@ -28,15 +28,6 @@ class Frame(Protocol):
     """What is used of a pandas DataFrame."""
 
     def to_dict(self, orient: Any) -> Any: ...
-
-
-@dataclass(frozen=True)
-class TableRows:
-    """A run for each row, as it stands."""
-
-    runs: tuple[Run, ...]
-    simulated: bool
-    notes: tuple[str, ...]
 
 
 def read_scaling_table(path: str | Path) -> ScalingTable:
@@ -61,8 +52,8 @@ def scaling_table(rows: Frame | Iterable[Mapping[str, Any]], name: str = "table"
     return _scaling_table(Table(Path(name), ",", tuple(map(str, columns)), body))
 
 
-def table_rows(table: Table) -> TableRows:
-    """The rows of a table that has a `kernel` column. Any other column may be absent."""
+def table_rows(table: Table) -> BaseRuns:
+    """A run for each row of a table that has a `kernel` column. Any other column may be absent."""
     kernel, source = table.index("kernel"), table.index("source")
     if kernel is None:
         raise KernelcastError(f"{table.path} has no column 'kernel'; name each row's kernel in one")
@@ -95,7 +86,7 @@ def table_rows(table: Table) -> TableRows:
     simulated = source is not None and any(
         column_key(row.cells[source]) == "simulated" for row in table.rows
     )
-    return TableRows(tuple(run for run in runs if run.kernel), simulated, tuple(notes))
+    return BaseRuns(tuple(run for run in runs if run.kernel), simulated, tuple(notes))
 
 
 def median_run(repeats: Sequence[Run]) -> Run:
