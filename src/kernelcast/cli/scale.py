@@ -14,6 +14,7 @@ from kernelcast.cli.progress import progress
 from kernelcast.cli.scale_collect import collect, simulate
 from kernelcast.errors import KernelcastError
 from kernelcast.support.files import write_whole
+from kernelcast.support.images import image_format
 
 scale = Typer(help="Learn how kernels scale with clocks and compute units.")
 
@@ -115,7 +116,6 @@ def predict(
     scaled = scale_runs(load_model(model), bases, targets, slowdown, max_power, allow_missing)
     if plot:
         from kernelcast.scaling.view.plots import surfaces_plot
-        from kernelcast.support.images import image_format
 
         write_whole(plot, surfaces_plot(scaled, image_format(plot)))
     show(as_json, scaled_document(scaled), scaled_text(scaled))
@@ -130,7 +130,7 @@ def evaluate(table: _Table, method: _Method = "best", as_json: options.Json = Fa
     runs = read_scaling_table(table)
     with progress("Holding out applications") as report:
         scores = evaluate(runs, method, progress=report)
-    show(as_json, scores_document(runs, method, scores), scores_text(runs, method, scores))
+    show(as_json, scores_document(runs, scores), scores_text(runs, scores))
 
 
 @scale.command()
@@ -150,7 +150,6 @@ def explain(
     explanation = explain(read_scaling_table(table), read_scaling_table(other) if other else None)
     if plot:
         from kernelcast.scaling.view.plots import explanation_plot
-        from kernelcast.support.images import image_format
 
         write_whole(plot, explanation_plot(explanation, image_format(plot)))
     show(as_json, explanation_document(explanation), explanation_text(explanation))
@@ -162,8 +161,6 @@ scale.command()(simulate)
 
 def _check_plot(plot: Path | None, inputs: Iterable[Path]) -> None:
     if plot:
-        from kernelcast.support.images import image_format
-
         image_format(plot)
         check_output(plot, inputs)
 

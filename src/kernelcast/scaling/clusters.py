@@ -28,9 +28,8 @@ def predict(
     learned: dict[str, Arrays], features: Features, _: Floats, raw: Floats
 ) -> tuple[Floats, Floats | None]:
     x = features.scaled(raw)
-    return _surface(learned["time"], x), _surface(
-        learned["power"], x
-    ) if "power" in learned else None
+    powers = _surface(learned["power"], x) if "power" in learned else None
+    return _surface(learned["time"], x), powers
 
 
 def _chosen(x: Floats, y: Floats, groups: np.ndarray, seed: int) -> Arrays:

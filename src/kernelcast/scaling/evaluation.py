@@ -71,17 +71,9 @@ def evaluate(
         notes |= dict.fromkeys(note for note in model.notes if "missing cells" not in note)
         for row, base in enumerate(bases):
             if base.application in fold:
-                for cell, point in enumerate(model.predict(base, grid.settings, True).points):
-                    own = (
-                        (point.time_ratio, point.time_range_s),
-                        (point.power_ratio, point.power_range_w),
-                    )
-                    for figure, (ratio, ends) in enumerate(own):
-                        if ratio and ends:
-                            forecast[figure, row, cell] = (
-                                np.log(ratio),
-                                np.log(ends[1] / ends[0]) / 2,
-                            )
+                points = model.predict(base, grid.settings, True).points
+                forecast[0, row] = [_logs(each.time_ratio, each.time_range_s) for each in points]
+                forecast[1, row] = [_logs(each.power_ratio, each.power_range_w) for each in points]
         if progress:
             progress(done, count)
 
@@ -114,6 +106,10 @@ def evaluate(
         simulated=table.simulated,
         notes=tuple(notes),
     )
+
+
+def _logs(ratio: float | None, ends: tuple[float, float] | None) -> tuple[float, float]:
+    return (np.log(ratio), np.log(ends[1] / ends[0]) / 2) if ratio and ends else (np.nan, np.nan)
 
 
 def _mean(values: Floats) -> float | None:

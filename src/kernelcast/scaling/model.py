@@ -10,7 +10,7 @@ import numpy as np
 from kernelcast.errors import KernelcastError
 from kernelcast.scaling import best, clusters, storage
 from kernelcast.scaling.features import needs_time
-from kernelcast.scaling.learners import Arrays, require_sklearn
+from kernelcast.scaling.learners import require_sklearn
 from kernelcast.scaling.records import (
     AXES,
     HardwareSetting,
@@ -100,23 +100,20 @@ class ScalingModel:
         """
         trained, grid = self._fitted, self._fitted.grid
         warnings = list(self._check_counters(run, allow_missing))
-        base = self._completed(
-            {a: v for a, v in run.setting.items() if a in grid.axes}, self.grid[-1]
-        )
+        top = grid.settings[-1]
+        base = self._completed({a: v for a, v in run.setting.items() if a in grid.axes}, top)
         if targets is None:
             settings, weights = list(self.grid), None
         else:
             settings = [self._completed(target, base, run.setting) for target in targets]
-            weights = np.array([grid.weights(each) for each in settings]).reshape(
-                -1, len(self.grid)
-            )
+            weights = np.reshape([grid.weights(each) for each in settings], (-1, len(self.grid)))
         at_base = grid.weights(base)
         raw = own = trained.features.raw(run)
-        for _ in range(1 if base == self.grid[-1] else _ROUNDS):
+        for _ in range(1 if base == top else _ROUNDS):
             times, powers = _METHODS[trained.method].predict(
                 trained.learned, trained.features, grid.speeds, raw
             )
-            if base != self.grid[-1]:
+            if base != top:
                 power_ratio = 1.0 if powers is None else math.exp(-at_base @ powers)
                 raw = trained.features.at_other_speed(own, math.exp(-at_base @ times), power_ratio)
 
@@ -124,14 +121,16 @@ class ScalingModel:
             chosen = surface if weights is None else surface @ weights.T
             return np.asarray(chosen - (surface @ at_base)[..., None])
 
-        def ratios(surface: Floats | None, learned: Arrays | None) -> list[Any]:
-            if surface is None or learned is None:
-                return [None] * len(settings)
-            errors = np.sort(np.abs(relative(learned["left_out"])), axis=0)
+        def estimates(part: str, surface: Floats | None, measured: float | None) -> list[Any]:
+            """For each setting, the ratio to the run, the value and its range."""
+            if surface is None:
+                return [(None, None, None)] * len(settings)
+            errors = np.sort(np.abs(relative(trained.learned[part]["left_out"])), axis=0)
             spread = errors[min(math.ceil(_COVERAGE * (len(errors) + 2)), len(errors)) - 1]
-            return list(
-                zip(np.exp(relative(surface)).tolist(), np.exp(spread).tolist(), strict=True)
-            )
+            pairs = zip(np.exp(relative(surface)).tolist(), np.exp(spread).tolist(), strict=True)
+            if not measured:
+                return [(ratio, None, None) for ratio, _ in pairs]
+            return [(r, measured * r, (measured * r / by, measured * r * by)) for r, by in pairs]
 
         outside = [grid.outside(each) or grid.outside(base) for each in settings]
         if any(outside):
@@ -139,12 +138,10 @@ class ScalingModel:
                 f"A setting is outside the trained range ({self._range()}), so it is extrapolated."
             )
         warnings += self._unlikeness(raw)
-        by_time, by_power = (
-            ratios(times, trained.learned["time"]),
-            ratios(powers, trained.learned.get("power")),
-        )
+        figures = estimates("time", times, run.time_s), estimates("power", powers, run.power_w)
         points = (
-            _point(run, *each) for each in zip(settings, by_time, by_power, outside, strict=True)
+            ScaledPoint(setting, time[0], power[0], time[1], time[2], power[1], power[2], beyond)
+            for setting, beyond, time, power in zip(settings, outside, *figures, strict=True)
         )
         return ScalingForecast(run, tuple(points), tuple(warnings), trained.simulated)
 
@@ -162,10 +159,9 @@ class ScalingModel:
         lacking = [name for name in self.counters if name not in run.counters]
         if not run.time_s and any(map(needs_time, self.counters)):
             raise KernelcastError(f"{run.kernel} has no time, which its counts need; give --time")
-        if lacking and (not allow_missing or len(lacking) == len(self.counters)):
-            fix = "; with --allow-missing, typical values stand in" * (
-                len(lacking) < len(self.counters)
-            )
+        has_some = len(lacking) < len(self.counters)
+        if lacking and not (allow_missing and has_some):
+            fix = "; with --allow-missing, typical values stand in" * has_some
             raise KernelcastError(
                 f"the model needs counters that {run.kernel} lacks: {', '.join(lacking)}. "
                 f"Collect them{fix}"
@@ -218,26 +214,3 @@ def load_model(path: str | Path) -> ScalingModel:
     except (KeyError, ValueError, IndexError, TypeError, OverflowError) as error:
         raise storage.damaged(chosen) from error
     return model
-
-
-def _point(
-    run: Run,
-    setting: HardwareSetting,
-    time: tuple[float, float],
-    power: tuple[float, float] | None,
-    outside: bool,
-) -> ScaledPoint:
-    def scaled(base: float | None, own: tuple[float, float] | None) -> tuple[Any, Any]:
-        if not base or own is None:
-            return None, None
-        value = base * own[0]
-        return value, (value / own[1], value * own[1])
-
-    return ScaledPoint(
-        setting,
-        time[0],
-        power and power[0],
-        *scaled(run.time_s, time),
-        *scaled(run.power_w, power),
-        outside,
-    )

@@ -47,16 +47,13 @@ def training_text(runs: ScalingTable, model: ScalingModel, path: Path) -> list[s
     ]
 
 
-def scores_document(runs: ScalingTable, method: str, scores: ScalingScores) -> Document:
+def scores_document(runs: ScalingTable, scores: ScalingScores) -> Document:
     """The figures of a simulated table are not accuracy, so they stand under another key."""
     figures = {key: getattr(scores, key) for key in _SCORES}
-    figures["by_kernel"] = [
-        {"kernel": kernel, "time_mape": time, "power_mape": power}
-        for kernel, time, power in scores.by_kernel
-    ]
+    figures["by_kernel"] = [each._asdict() for each in scores.by_kernel]
     return {
         "table": runs.name,
-        "method": method,
+        "method": scores.method,
         "simulated": scores.simulated,
         "kernels": scores.kernels,
         "applications": scores.applications,
@@ -66,7 +63,7 @@ def scores_document(runs: ScalingTable, method: str, scores: ScalingScores) -> D
     }
 
 
-def scores_text(runs: ScalingTable, method: str, scores: ScalingScores) -> list[str]:
+def scores_text(runs: ScalingTable, scores: ScalingScores) -> list[str]:
     means = f"time {percent(scores.time_mape, 1)}, power {percent(scores.power_mape, 1)}"
     word = "difference" if scores.simulated else "error"
     answer = f"Mean error: {means}"
@@ -85,9 +82,9 @@ def scores_text(runs: ScalingTable, method: str, scores: ScalingScores) -> list[
     lines = [
         answer,
         *paragraph(
-            f"Method {method} on {runs.name}: {counted(scores.kernels, 'kernel')}, each of "
-            f"{counted(scores.applications, 'application')} held out in turn and forecast from "
-            f"its run at {setting_words(runs.top)}."
+            f"Method {scores.method} on {runs.name}: {counted(scores.kernels, 'kernel')}, "
+            f"each of {counted(scores.applications, 'application')} held out in turn and "
+            f"forecast from its run at {setting_words(runs.top)}."
         ),
         "",
         *table(rows, right=(1, 2), indent="  "),
