@@ -176,10 +176,9 @@ class _Sweep:
 
     def measure(self, cell: Cell) -> None:
         """A launch that fails costs its row, and a new process."""
-        while (tasks := self.missing(cell)) and time.time() < self.deadline:
-            work = (self._asked[cell[0]], cell, tasks, self.deadline, os.getpid())
+        while self.missing(cell) and time.time() < self.deadline:
             try:
-                isolated(_measure_tasks, self._plan, self._info, self._journal, *work)
+                isolated(self._measure_missing, cell, os.getpid())
                 self._entries()
             except KernelcastError as error:
                 self._entries()
@@ -208,6 +207,39 @@ class _Sweep:
             failures=tuple(self._failures),
             notes=tuple(notes),
         )
+
+    def _measure_missing(self, cell: Cell, parent: int) -> None:
+        """Runs in a process of its own, so only the journal keeps what it finds."""
+        plan = self._plan
+        with plan.open_device(plan.device, self._asked[cell[0]]) as device:
+            if device.info.sms != cell[0]:
+                raise DeviceError(f"the driver now grants {device.info.sms} SMs; run again")
+            for task in self.missing(cell):
+                subject = task.subject
+                found = measure_kernel(device, subject.load(device), subject.launch, plan.effort)
+                if os.getppid() != parent:
+                    return  # it was killed, and the clocks may have been unlocked meanwhile
+                if found.disturbed:
+                    reasons = ", ".join(found.throttle_reasons)
+                    cause = "busy" if found.busy else f"throttled ({reasons})"
+                    raise _DisturbedError(f"the device was {cause}; run again to retry")
+                if disturbances(found.loop_throttle_reasons):
+                    found = replace(found, power_w=None)  # it is that of a lower clock
+                entry = JournalEntry(
+                    subject.name,
+                    task.digest,
+                    *cell,
+                    core_mhz=found.core_mhz,
+                    mem_mhz=found.mem_mhz,
+                    time_s=found.time_s,
+                    power_w=found.power_w,
+                    quick=not plan.effort.power_s,
+                    counters=task.counters,
+                    capped_mhz=_capped_mhz(found),
+                )
+                add_entry(self._journal, self._info, entry)
+                if time.time() > self.deadline:
+                    return
 
     def _entries(self) -> list[JournalEntry]:
         entries = read_journal(self._journal, self._info)
@@ -301,43 +333,3 @@ def _granted(plan: Plan, counts: Iterable[int]) -> dict[int, int | str]:
         except DeviceError as error:
             found[count] = str(error)
     return found
-
-
-def _measure_tasks(
-    plan: Plan,
-    info: DeviceInfo,
-    journal: Path,
-    asked_sms: int,
-    cell: Cell,
-    tasks: Sequence[_Task],
-    deadline: float,
-    parent: int,
-) -> None:
-    with plan.open_device(plan.device, asked_sms) as device:
-        if device.info.sms != cell[0]:
-            raise DeviceError(f"the driver now grants {device.info.sms} SMs; run again")
-        for task in tasks:
-            subject = task.subject
-            found = measure_kernel(device, subject.load(device), subject.launch, plan.effort)
-            if os.getppid() != parent:
-                return  # it was killed, and the clocks may have been unlocked meanwhile
-            if found.disturbed:
-                cause = "busy" if found.busy else f"throttled ({', '.join(found.throttle_reasons)})"
-                raise _DisturbedError(f"the device was {cause}; run again to retry")
-            if disturbances(found.loop_throttle_reasons):  # the power is then that of a lower clock
-                found = replace(found, power_w=None)
-            entry = JournalEntry(
-                subject.name,
-                task.digest,
-                *cell,
-                core_mhz=found.core_mhz,
-                mem_mhz=found.mem_mhz,
-                time_s=found.time_s,
-                power_w=found.power_w,
-                quick=not plan.effort.power_s,
-                counters=task.counters,
-                capped_mhz=_capped_mhz(found),
-            )
-            add_entry(journal, info, entry)
-            if time.time() > deadline:
-                return
