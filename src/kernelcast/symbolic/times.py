@@ -41,8 +41,7 @@ def measure_cases(
         info = opened.info
         sources = [case_source(case, info.backend) for case in cases]
         entries = [_entry(opened, source, rounds) for source in sources]
-        known: dict[CacheEntry, tuple[float, float | None]]
-        known = {e: json.loads(parts[0]) for e in entries if not fresh and (parts := e.read())}
+        known = {each: found for each in entries if not fresh and (found := _stored(each))}
         missing = {e: each for e, each in zip(entries, sources, strict=True) if e not in known}
         results = _take_turns(opened, list(missing.values()), rounds, progress)
     for entry, taken in zip(missing, results, strict=True):
@@ -114,6 +113,13 @@ def _entry(device: Device, source: CaseSource, rounds: int) -> CacheEntry:
     ]
     launch = (source.source, source.grid, source.block, arguments)
     return CacheEntry.of("symbolic-times-1", identity, info.driver, launch, rounds)
+
+
+def _stored(entry: CacheEntry) -> tuple[float, float | None] | None:
+    if not (parts := entry.read()):
+        return None
+    time_s, noise = json.loads(parts[0])
+    return time_s, noise
 
 
 def _summary(taken: Sequence[Measurement]) -> tuple[float, float | None]:
