@@ -8,15 +8,14 @@ import math
 import re
 import statistics
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kernelcast.errors import KernelcastError, MissingExtraError
-from kernelcast.scaling.forests import Forest, explain_by_forest
+from kernelcast.scaling.forests import Forest, explain_by_forest, varying_features
 from kernelcast.scaling.records import Run, ScalingTable
-from kernelcast.scaling.similarity import SimilarKernels, similar_kernels
 from kernelcast.scaling.table import named
 
 _INSTRUCTIONS = ("inst_executed", "warp_instructions")
@@ -27,6 +26,17 @@ _TOTAL = re.compile(
 _SPEED = re.compile(r"throughput|ipc|per_cycle|per_second|utili[sz]ation")
 _LEAST_APPLICATIONS = 4
 _SAME_WORK_WITHIN = 2.0
+_MOST_GROUPS, _LEAST_GROUPS, _TRAITS = 8, 3, 2
+
+
+@dataclass(frozen=True)
+class SimilarKernels:
+    representative: str
+    """The kernel nearest to the group's centre."""
+    kernels: tuple[str, ...]
+    high: tuple[str, ...]
+    """This and `low` are the counters that set the group apart most."""
+    low: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -82,20 +92,21 @@ def explain(
         raise KernelcastError(f"{table.name} has no counters that vary; add a column for each")
     bases = _bases(table)
     counted = all(map(_instructions, bases.values()))
-    runs = [_with_counters(run, bases[run.kernel]) for run in table.runs]
+    # A table may hold counters in its base rows only.
+    runs = [replace(r, counters={**bases[r.kernel].counters, **r.counters}) for r in table.runs]
     powered = [run for run in runs if run.power_w]
     power = None
     if len({run.application for run in powered}) >= _LEAST_APPLICATIONS:
         rates = [_divided(run, run.time_s, "per_s") for run in powered]
         watts = [run.power_w or math.nan for run in powered]
-        power = _forest("power", "W", powered, rates, watts, seed)
+        power = explain_by_forest("power", "W", powered, rates, watts, seed)
     mixes = [_mix(run, counted) for run in bases.values()]
     notes = [*table.notes, *(f"{other.name}: {note}" for note in other.notes)] if other else None
     return ScalingExplanation(
         table=table.name,
         throughput=_throughput(runs, bases, counted, seed),
         power=power,
-        groups=similar_kernels(list(bases), *_matrix(mixes)),
+        groups=similar_kernels(list(bases), *varying_features(mixes)),
         comparison=comparison,
         simulated=table.simulated or bool(other and other.simulated),
         notes=tuple(notes or table.notes),
@@ -126,6 +137,41 @@ def compare_tables(first: ScalingTable, second: ScalingTable) -> CardComparison:
     )
 
 
+def similar_kernels(
+    kernels: Sequence[str], names: Sequence[str], features: NDArray[np.float64]
+) -> tuple[SimilarKernels, ...]:
+    """Ward's clustering of the counters' ranks, cut where the silhouette is best."""
+    from scipy.stats import rankdata
+    from sklearn.cluster import AgglomerativeClustering
+    from sklearn.metrics import silhouette_score
+
+    if not names:
+        return (SimilarKernels(kernels[0], tuple(kernels), (), ()),)
+    # Counters span orders of magnitude; ranks keep one outlier from deciding the groups.
+    ranks = rankdata(features, axis=0) - (len(kernels) + 1) / 2
+    most = min(_MOST_GROUPS, len(kernels) // 2, len(np.unique(ranks, axis=0)))
+    cuts = (
+        AgglomerativeClustering(count).fit_predict(ranks)
+        for count in range(min(_LEAST_GROUPS, most), most + 1)
+    )
+    labels = max(cuts, key=lambda cut: silhouette_score(ranks, cut))
+    groups = []
+    for label in np.unique(labels):
+        members = np.flatnonzero(labels == label)
+        centre = ranks[members].mean(axis=0)
+        nearest = members[np.linalg.norm(ranks[members] - centre, axis=1).argmin()]
+        order = np.argsort(centre, kind="stable")
+        groups.append(
+            SimilarKernels(
+                kernels[int(nearest)],
+                tuple(kernels[member] for member in members.tolist()),
+                tuple(names[at] for at in order[::-1][:_TRAITS] if centre[at] > 0),
+                tuple(names[at] for at in order[:_TRAITS] if centre[at] < 0),
+            )
+        )
+    return tuple(sorted(groups, key=lambda group: (-len(group.kernels), group.representative)))
+
+
 def _pair(first: Run, second: Run) -> KernelPair:
     time_ratio = (second.time_s or math.nan) / (first.time_s or math.nan)
     same_work = None
@@ -142,11 +188,6 @@ def _pair(first: Run, second: Run) -> KernelPair:
 def _bases(table: ScalingTable) -> dict[str, Run]:
     rising = sorted(table.runs, key=lambda run: (run.kernel, math.prod(run.setting.values())))
     return {run.kernel: run for run in rising}
-
-
-def _with_counters(run: Run, base: Run) -> Run:
-    """A table may hold counters in its base rows only."""
-    return Run(run.kernel, run.setting, run.time_s, run.power_w, {**base.counters, **run.counters})
 
 
 def _instructions(run: Run) -> float | None:
@@ -176,34 +217,9 @@ def _throughput(runs: Sequence[Run], bases: Mapping[str, Run], counted: bool, se
     if not counted:
         speeds = [(bases[run.kernel].time_s or math.nan) / (run.time_s or math.nan) for run in runs]
         mixes = [_mix(bases[run.kernel], counted) for run in runs]
-        return _forest("speed", "share of that at the top setting", runs, mixes, speeds, seed)
+        unit = "share of that at the top setting"
+        return explain_by_forest("speed", unit, runs, mixes, speeds, seed)
     # Rates would restate the answer.
     mixes = [{k: v for k, v in _mix(run, counted).items() if not _SPEED.search(k)} for run in runs]
     rates = [(_instructions(run) or math.nan) / (run.time_s or math.nan) for run in runs]
-    return _forest("throughput", "warp instructions/s", runs, mixes, rates, seed)
-
-
-def _forest(
-    quantity: str,
-    unit: str,
-    runs: Sequence[Run],
-    features: Sequence[Mapping[str, float]],
-    values: Sequence[float],
-    seed: int,
-) -> Forest:
-    rows = [{**run.setting, **row} for run, row in zip(runs, features, strict=True)]
-    known = np.isfinite(values)
-    names, matrix = _matrix(rows)
-    groups = np.array([run.application for run in runs])
-    return explain_by_forest(
-        quantity, unit, names, matrix[known], np.array(values)[known], groups[known], seed
-    )
-
-
-def _matrix(rows: Sequence[Mapping[str, float]]) -> tuple[list[str], NDArray[np.float64]]:
-    """The features that vary, with a column's median in its gaps."""
-    names = sorted({name for row in rows for name in row})
-    matrix = np.array([[row.get(name, math.nan) for name in names] for row in rows])
-    matrix = np.where(np.isnan(matrix), np.nanmedian(matrix, axis=0), matrix)
-    varies = np.ptp(matrix, axis=0) > 0
-    return [name for name, keep in zip(names, varies, strict=True) if keep], matrix[:, varies]
+    return explain_by_forest("throughput", "warp instructions/s", runs, mixes, rates, seed)

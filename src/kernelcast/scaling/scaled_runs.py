@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 
 from kernelcast.errors import KernelcastError
 from kernelcast.scaling.model import ScalingModel
-from kernelcast.scaling.recommendation import recommend
-from kernelcast.scaling.records import HardwareSetting, Run, ScaledPoint, ScalingForecast
-from kernelcast.scaling.runs import BaseRuns, setting_text
+from kernelcast.scaling.records import BaseRuns, HardwareSetting, ScaledPoint, ScalingForecast
+from kernelcast.scaling.runs import setting_text
 from kernelcast.scaling.table import AXIS_NAMES
 from kernelcast.support.tables import column_key
 
@@ -68,9 +67,16 @@ def scale_runs(
                 notes.append(f"a base run has no {what}, so neither has its forecast; see --{what}")
         base = replace(run, setting={axis: run.setting.get(axis, top[axis]) for axis in axes})
         try:
-            kernels.append(_scaled(model, base, targets, max_slowdown, max_power_w, allow_missing))
+            surface = model.predict(base, allow_missing=allow_missing)
+            asked = model.predict(base, targets, allow_missing) if targets else None
         except KernelcastError as error:
             failed.append((run.kernel, str(error)))
+            continue
+        try:
+            best, reason = recommend(surface, max_slowdown, max_power_w), None
+        except KernelcastError as error:
+            best, reason = None, str(error)
+        kernels.append(ScaledKernel(surface, asked, best, reason))
     if not kernels:
         raise KernelcastError(failed[0][1] if failed else "there is no base run to scale")
     budgeted = max_slowdown is not None or max_power_w is not None
@@ -86,6 +92,32 @@ def scale_runs(
         credit=model.credit or None,
         notes=tuple(dict.fromkeys(notes)),
     )
+
+
+def recommend(
+    forecast: ScalingForecast, max_slowdown: float | None = None, max_power_w: float | None = None
+) -> ScaledPoint:
+    """`max_slowdown` is a share of the base run's time: 0.05 allows 5% more."""
+    points = list(forecast.points)
+    if not points or points[0].power_ratio is None:
+        raise KernelcastError("the model was trained without power, so it cannot choose by energy")
+    if max_slowdown is not None:
+        fastest = min(point.time_ratio for point in points)
+        if not (points := [p for p in points if p.time_ratio <= 1 + max_slowdown + 1e-9]):
+            raise KernelcastError(
+                f"no setting is within a slowdown of {max_slowdown:.1%}; "
+                f"the least is {fastest - 1:.1%}"
+            )
+    if max_power_w is not None:
+        if forecast.run.power_w is None:
+            raise KernelcastError("a power budget needs the base run's power; give --power")
+        least_w = min(point.power_w or 0 for point in points)
+        if not (points := [point for point in points if (point.power_w or 0) <= max_power_w]):
+            within = " within the slowdown" * (max_slowdown is not None)
+            raise KernelcastError(
+                f"no setting{within} draws {max_power_w:g} W or less; the least is {least_w:.0f} W"
+            )
+    return min(points, key=lambda point: point.energy_ratio or 0)
 
 
 def parse_setting(text: str) -> HardwareSetting:
@@ -104,19 +136,3 @@ def parse_setting(text: str) -> HardwareSetting:
             )
         setting[axis] = value
     return setting
-
-
-def _scaled(
-    model: ScalingModel,
-    run: Run,
-    targets: Sequence[HardwareSetting] | None,
-    max_slowdown: float | None,
-    max_power_w: float | None,
-    allow_missing: bool,
-) -> ScaledKernel:
-    surface = model.predict(run, allow_missing=allow_missing)
-    asked = model.predict(run, targets, allow_missing) if targets else None
-    try:
-        return ScaledKernel(surface, asked, recommend(surface, max_slowdown, max_power_w), None)
-    except KernelcastError as error:
-        return ScaledKernel(surface, asked, None, str(error))

@@ -1,31 +1,30 @@
-"""A calibrated formula, and its predictions."""
+"""A calibrated formula, its predictions and its JSON file."""
 
 import functools
-import html
 import json
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 
 from kernelcast.errors import KernelcastError
+from kernelcast.support.checked import checked
 from kernelcast.support.files import write_whole
+from kernelcast.support.tables import parse_json, read_text
 from kernelcast.symbolic.counting import count_kernel
 from kernelcast.symbolic.derivatives import Array, Tape, derivative
-from kernelcast.symbolic.descriptions import describe
+from kernelcast.symbolic.descriptions import describe, html_table
 from kernelcast.symbolic.features import parse_feature
 from kernelcast.symbolic.formula import Formula, parse_formula
 from kernelcast.symbolic.records import LoopyKernel
 
 Sizes: TypeAlias = Mapping[str, int]
 _MOST_KERNELS = 64
-
-
-FORMAT, VERSION = "kernelcast fitted model", 1
+_FORMAT, _VERSION = "kernelcast fitted model", 1
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ class Prediction:
         rows = [(term, f"{cost_s:.3g}") for term, cost_s in self.terms_s.items()]
         notes = [f"{name} is only an upper bound" for name in self.upper_bounds]
         notes += [f"the formula has no cost for {work}" for work in self.unpriced]
-        return _html(f"{self.time_s:.3g}{spread} s, predicted", [("term", "s"), *rows], notes)
+        return html_table(f"{self.time_s:.3g}{spread} s, predicted", [("term", "s"), *rows], notes)
 
 
 @dataclass(frozen=True)
@@ -113,10 +112,10 @@ class FittedModel:
         """The kernel's time in seconds, as a function of its sizes."""
         features, values = self._counted(kernel).features, self._values
         time = self._tape([self._parsed.expression]).numbers
-        return lambda sizes: _checked(time([*values, *features(sizes)])[0])
+        return lambda sizes: _valid_time(time([*values, *features(sizes)])[0])
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        document = {"format": FORMAT, "format_version": VERSION, **asdict(self)}
+        document = {"format": _FORMAT, "format_version": _VERSION, **asdict(self)}
         write_whole(Path(path), f"{json.dumps(document, indent=1, allow_nan=False)}\n".encode())
 
     def _repr_html_(self) -> str:
@@ -125,7 +124,7 @@ class FittedModel:
             error = "n/a" if each.standard_error is None else f"{each.standard_error:.2g}"
             rows.append((name, f"{each.value:.3g}", error, each.unit or "n/a"))
         title = f"Fitted to {len(self.calibration)} kernels, with {self.mean_error:.1%} mean error"
-        return _html(" on ".join(filter(None, (title, self.device))), rows, self.warnings)
+        return html_table(" on ".join(filter(None, (title, self.device))), rows, self.warnings)
 
     def _counted(self, kernel: LoopyKernel) -> _Counted:
         # Hashing a kernel takes longer than a prediction. Holding it keeps its id its own.
@@ -151,7 +150,7 @@ class FittedModel:
         uncertainty_s = None
         if self.scatter is not None and math.hypot(*unseen) <= 1e-4 * time_s:
             uncertainty_s = self.scatter * math.hypot(time_s, *seen)
-        return Prediction(_checked(time_s), uncertainty_s, terms_s, *caveats)
+        return Prediction(_valid_time(time_s), uncertainty_s, terms_s, *caveats)
 
     def _tape(self, expressions: Sequence[object]) -> Tape:
         return Tape(expressions, (*self.parameters, *self.features))
@@ -179,6 +178,39 @@ class FittedModel:
         return {}
 
 
+def load_fitted(path: str | os.PathLike[str]) -> FittedModel:
+    """A model that `FittedModel.save` or `model fit` wrote."""
+    path = Path(path)
+    document = parse_json(read_text(path), path)
+    if not isinstance(document, dict) or document.get("format") != _FORMAT:
+        raise KernelcastError(f"{path} is not a fitted model; make one with 'model fit'")
+    if (version := document.get("format_version")) != _VERSION:
+        raise KernelcastError(
+            f"{path} has format version {version}, and this kernelcast reads {_VERSION}; "
+            "upgrade it, or fit the model again"
+        )
+    damaged, fix = f"{path} is damaged", "fit the model again"
+    stored = checked(FittedModel, document, damaged, fix)
+    try:
+        return _consistent(stored)
+    except (ValueError, KernelcastError) as error:
+        raise KernelcastError(f"{damaged}: {error}; {fix}") from error
+
+
+def _consistent(model: FittedModel) -> FittedModel:
+    formula = parse_formula(model.formula, model.own_features)
+    if missing := [name for name in formula.parameters if name not in model.parameters]:
+        raise ValueError(f"it lacks {missing[0]!r}")
+    parameters = {name: model.parameters[name] for name in formula.parameters}
+    if [len(row) for row in (*model.spread, *model.blind)] != [len(parameters)] * len(parameters):
+        raise ValueError("its covariance does not match its parameters")
+    if not model.calibration or min(each.measured_s for each in model.calibration) <= 0:
+        raise ValueError("it needs measured times above 0")
+    if model.subgroup_size < 1:
+        raise ValueError("subgroup_size is below 1")
+    return replace(model, formula=formula.text, parameters=parameters)
+
+
 def feature_row(features: Sequence[str], row: Mapping[str, float] | Sequence[float]) -> list[float]:
     """The values in the order of `features`."""
     if isinstance(row, Mapping):
@@ -191,19 +223,10 @@ def feature_row(features: Sequence[str], row: Mapping[str, float] | Sequence[flo
     return values
 
 
-def _checked(time_s: float) -> float:
+def _valid_time(time_s: float) -> float:
     if not 0 <= time_s < math.inf:
         raise KernelcastError(
             f"the formula gives {time_s:.3g} s here, which is no time; look for a negative term, "
             "or a division by a feature that is 0"
         )
     return time_s
-
-
-def _html(title: str, rows: Sequence[Sequence[str]], notes: Sequence[str]) -> str:
-    body = "".join(
-        "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>"
-        for tag, row in zip(["th", *["td"] * len(rows)], rows, strict=False)
-    )
-    below = "".join(f"<p>{html.escape(note)}</p>" for note in notes)
-    return f"<table><caption>{html.escape(title)}</caption>{body}</table>{below}"
