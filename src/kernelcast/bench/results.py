@@ -199,12 +199,13 @@ class ResultStore:
             raise KernelcastError(f"cannot write {self.path}: {error.strerror}") from error
 
 
+_RECORDS = {ResultsHeader: "header", Point: "point", Failure: "failure"}
 _HEADER_START = b'{"record":"header"'
 _IDENTITY = ("backend", "name", "uuid", "sms", "driver", "quick")
 
 
 def _encode(record: ResultsHeader | Point | Failure) -> bytes:
-    document = {"record": type(record).__name__.lower(), **asdict(record)}
+    document = {"record": _RECORDS[type(record)], **asdict(record)}
     return json.dumps(document, separators=(",", ":")).encode() + b"\n"
 
 
