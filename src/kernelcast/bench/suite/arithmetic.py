@@ -1,7 +1,7 @@
 """Points for the arithmetic units."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import replace
 
 from kernelcast.bench.results import Failure
 from kernelcast.bench.suite.case import Case, Element, Random
@@ -9,27 +9,16 @@ from kernelcast.bench.suite.target import SuiteTarget, cuda_only
 
 _OPENCL_PER_STEP = 64
 _MMAS_PER_STEP = 32
-
-
-@dataclass(frozen=True)
-class _Unit:
-    name: str
-    element: Element
-    cuda_per_step: int
-    lanes: int = 1
-    """The operations in one thread's instruction."""
-    cpu_lanes: int = 16
-
-
-_UNITS = (
-    _Unit("fp32", "f32", 256),
-    _Unit("fp64", "f64", 128, cpu_lanes=8),
-    _Unit("fp16", "f16", 256, lanes=2),
-    _Unit("int32", "bits", 256),
-    _Unit("int_logic", "bits", 256),
-    _Unit("sfu", "f32", 128),
-    _Unit("convert", "bits", 128),
-)
+_UNITS: dict[str, tuple[Element, int]] = {
+    "fp32": ("f32", 256),
+    "fp64": ("f64", 128),
+    "fp16": ("f16", 256),
+    "int32": ("bits", 256),
+    "int_logic": ("bits", 256),
+    "sfu": ("f32", 128),
+    "convert": ("bits", 128),
+}
+"""Each one's input, and the instructions in a step of its CUDA kernel."""
 _TENSOR_INPUTS: dict[str, Element] = {
     "tensor_fp16": "f16",
     "tensor_fp16_fp32": "f16",
@@ -42,13 +31,14 @@ _TENSOR_INPUTS: dict[str, Element] = {
 
 
 def arithmetic_cases(target: SuiteTarget) -> Iterator[Case | Failure]:
-    for unit in _UNITS:
-        if not {"fp16": target.info.fp16, "fp64": target.info.fp64}.get(unit.name, True):
-            yield Failure(unit.name, {}, "unsupported", f"the device has no {unit.name.upper()}")
+    for name, (element, cuda_per_step) in _UNITS.items():
+        if not {"fp16": target.info.fp16, "fp64": target.info.fp64}.get(name, True):
+            yield Failure(name, {}, "unsupported", f"the device has no {name.upper()}")
             continue
-        per_step = unit.cuda_per_step if target.cuda else _OPENCL_PER_STEP
-        per_warp = unit.cpu_lanes if target.cpu else unit.lanes * target.warp_threads
-        yield from _sweep(target, unit.name, "arithmetic", unit.element, per_step, per_warp)
+        per_step = cuda_per_step if target.cuda else _OPENCL_PER_STEP
+        lanes, cpu_lanes = 2 if name == "fp16" else 1, 8 if name == "fp64" else 16
+        per_warp = cpu_lanes if target.cpu else lanes * target.warp_threads
+        yield from _sweep(target, name, "arithmetic", element, per_step, per_warp)
     for name, element in _TENSOR_INPUTS.items():
         if not target.cuda:
             yield cuda_only(name, "matrix instructions")
@@ -65,16 +55,13 @@ def _fmas_per_mma(name: str, sm: int) -> int | None:
     if sm < 80:
         turing = {"tensor_fp16": 16 * 8 * 8, "tensor_fp16_fp32": 16 * 8 * 8}
         return 8 * 8 * 16 if name == "tensor_int8" else turing.get(name)
-    match name:
-        case "tensor_fp64":
-            return (16 if sm == 90 else 8) * 8 * 4
-        case "tensor_fp8":
-            return 16 * 8 * 32 if sm == 89 or sm >= 120 else None
-        case "tensor_int8":
-            return 16 * 8 * 32
-        case "tensor_tf32":
-            return 16 * 8 * 8
-    return 16 * 8 * 16
+    others = {
+        "tensor_fp64": (16 if sm == 90 else 8) * 8 * 4,
+        "tensor_fp8": 16 * 8 * 32 if sm == 89 or sm >= 120 else None,
+        "tensor_int8": 16 * 8 * 32,
+        "tensor_tf32": 16 * 8 * 8,
+    }
+    return others.get(name, 16 * 8 * 16)
 
 
 def _sweep(
@@ -119,14 +106,5 @@ def _register_banks(target: SuiteTarget) -> Iterator[Case | Failure]:
 
 def _divergence(target: SuiteTarget) -> Iterator[Case]:
     for paths in target.choose((1, 2, 4, 8, 16, 32), (1, 4)):
-        yield Case(
-            "divergence",
-            {"paths": paths},
-            "arithmetic",
-            "divergence",
-            target.blocks,
-            target.threads,
-            operations_per_step=target.blocks * target.threads * 32,
-            arguments=(paths,),
-            metered=paths in (1, 4),
-        )
+        case = target.saturating("divergence", {"paths": paths}, "arithmetic", "divergence", 32)
+        yield replace(case, arguments=(paths,), metered=paths in (1, 4))

@@ -25,35 +25,23 @@ def bandwidth_cases(target: SuiteTarget) -> Iterator[Case | Failure]:
     yield from _dram(target, size_bytes)
 
 
-def _saturating(
-    target: SuiteTarget, benchmark: str, parameters: Parameters, kernel: str, per_thread: int
-) -> Case:
-    """A launch that fills the device, in which a thread does `per_thread` operations a step."""
-    operations = target.blocks * target.threads * per_thread
-    return Case(
-        benchmark, parameters, "bandwidth", kernel, target.blocks, target.threads, operations
-    )
-
-
 def _on_chip(target: SuiteTarget) -> Iterator[Case]:
     conflicts = [(4, conflict) for conflict in target.choose((2, 4, 8, 16, 32), (8,))]
     widths = target.choose(_WIDTHS_BYTES, (4, 16))
     for width, conflict in [(width, 1) for width in widths] + conflicts:
         parameters = {"width_bytes": width, "conflict": conflict}
-        case = _saturating(target, "shared", parameters, f"shared_{width}", 32 * width)
+        case = target.saturating("shared", parameters, "bandwidth", f"shared_{width}", 32 * width)
         yield replace(case, arguments=(conflict,), metered=width == 4 and conflict in (1, 8))
     for width in target.choose(_WIDTHS_BYTES, (16,)):
-        case = _saturating(target, "l1", {"width_bytes": width}, f"l1_{width}", 16 * width)
+        case = target.saturating(
+            "l1", {"width_bytes": width}, "bandwidth", f"l1_{width}", 16 * width
+        )
         yield replace(case, arguments=(1,), metered=width == 16)
     for addresses in target.choose((1, 2, 4, 8, 16, 32), (1, 8)):
-        case = _saturating(target, "constant", {"addresses": addresses}, "constant_rate", 16 * 4)
-        yield replace(
-            case,
-            source="latency",
-            arguments=(addresses, 1),
-            data=Random("bits", 4 * KIB),
-            metered=addresses == 1,
-        )
+        parameters = {"addresses": addresses}
+        case = target.saturating("constant", parameters, "latency", "constant_rate", 16 * 4)
+        data = Random("bits", 4 * KIB)
+        yield replace(case, arguments=(addresses, 1), data=data, metered=addresses == 1)
 
 
 def _atomics(target: SuiteTarget) -> Iterator[Case]:
@@ -62,7 +50,7 @@ def _atomics(target: SuiteTarget) -> Iterator[Case]:
         for sharing in target.choose((1, 2, 4, 8, 32, 0), (1, 0)):
             parameters: Parameters = {"space": space, "sharing": sharing}
             yield replace(
-                _saturating(target, "atomics", parameters, f"atomics_{space}", 16),
+                target.saturating("atomics", parameters, "bandwidth", f"atomics_{space}", 16),
                 arguments=(sharing or threads,),
                 output_bytes=max(4 * threads, SMALL_BYTES),
                 metered=sharing == 1,
@@ -70,15 +58,13 @@ def _atomics(target: SuiteTarget) -> Iterator[Case]:
 
 
 def _l2(target: SuiteTarget) -> Iterator[Case]:
+    data = Random("f32", target.in_l2_bytes)
     for width in target.choose(_WIDTHS_BYTES, (16,)):
         per_thread = _ELEMENTS_PER_THREAD * width
-        tiles = target.in_l2_bytes // (target.threads * per_thread)
-        yield replace(
-            _saturating(target, "l2", {"width_bytes": width}, f"read_{width}", per_thread),
-            arguments=(tiles - 1, 1),
-            data=Random("f32", target.in_l2_bytes),
-            metered=width == 16,
-        )
+        tiles = data.size_bytes // (target.threads * per_thread)
+        parameters = {"width_bytes": width}
+        case = target.saturating("l2", parameters, "bandwidth", f"read_{width}", per_thread)
+        yield replace(case, arguments=(tiles - 1, 1), data=data, metered=width == 16)
 
 
 def _dram(target: SuiteTarget, size_bytes: int) -> Iterator[Case]:

@@ -28,42 +28,26 @@ def latency_cases(target: SuiteTarget) -> Iterator[Case | Failure]:
 
 
 def _lone(target: SuiteTarget, benchmark: str, parameters: Parameters, kernel: str) -> Case:
-    """One thread that waits for each access before it makes the next."""
-    return Case(
-        benchmark,
-        parameters,
-        "latency",
-        kernel,
-        blocks=1,
-        threads=1,
-        operations_per_step=LOADS_PER_CHASE_STEP,
-        serial_per_step=LOADS_PER_CHASE_STEP,
-        counts_cycles=target.cuda,
-    )
+    return target.serial(benchmark, parameters, "latency", kernel, LOADS_PER_CHASE_STEP)
 
 
 def _shared(target: SuiteTarget) -> Iterator[Case]:
+    threads = min(target.lockstep_threads, 32)
     for conflict in target.choose((1, 2, 4, 8, 16, 32), (1, 8)):
-        yield replace(
-            _lone(target, "shared_latency", {"conflict": conflict}, "shared_latency"),
-            threads=min(target.lockstep_threads, 32),
-            arguments=(conflict,),
-            metered=conflict == 1,
-        )
+        case = _lone(target, "shared_latency", {"conflict": conflict}, "shared_latency")
+        yield replace(case, threads=threads, arguments=(conflict,), metered=conflict == 1)
 
 
 def _constant(target: SuiteTarget) -> Iterator[Case]:
     for cycle in target.choose(range(9), (1, 5)):
-        if (size_bytes := 256 << cycle) > target.info.constant_bytes:
+        if (size := 256 << cycle) > target.info.constant_bytes:
             continue
-        case = replace(
-            _lone(target, "constant_latency", {"footprint_bytes": size_bytes}, "constant_latency"),
-            metered=cycle == 1,
-        )
+        case = _lone(target, "constant_latency", {"footprint_bytes": size}, "constant_latency")
+        case = replace(case, metered=cycle == 1)
         if target.cuda:
             yield replace(case, arguments=(4 * cycle,))
         else:
-            chain = PointerCycle(size_bytes // _CONSTANT_LINE_BYTES, _CONSTANT_LINE_BYTES)
+            chain = PointerCycle(size // _CONSTANT_LINE_BYTES, _CONSTANT_LINE_BYTES)
             yield replace(case, kernel="constant_chase", data=chain)
 
 
@@ -89,18 +73,14 @@ def _footprints(target: SuiteTarget) -> Iterator[Case]:
 def _tlb(target: SuiteTarget) -> Iterator[Case]:
     """On CUDA the loads skip L1, where a hit needs no translation."""
     strides = (4 * KIB,) if target.cpu else target.choose((2 * MIB, 32 * MIB), (2 * MIB,))
+    skew_bytes = _SKEW_BYTES if target.cpu else 2 * _SKEW_BYTES
     for stride_bytes in strides:
         most_links = min(8192, min(target.budget_bytes, 64 * GIB) // stride_bytes)
         for links in _geometric(16, most_links, per_doubling=1 if target.quick else 2):
-            chain = PointerCycle(
-                links, stride_bytes, _SKEW_BYTES if target.cpu else 2 * _SKEW_BYTES
-            )
+            chain = PointerCycle(links, stride_bytes, skew_bytes)
             parameters = {"stride_bytes": stride_bytes, "footprint_bytes": chain.size_bytes}
-            yield replace(
-                _lone(target, "tlb", parameters, "chase_l2" if target.cuda else "chase"),
-                data=chain,
-                metered=links == 16 and stride_bytes == strides[0],
-            )
+            case = _lone(target, "tlb", parameters, "chase_l2" if target.cuda else "chase")
+            yield replace(case, data=chain, metered=links == 16 and stride_bytes == strides[0])
 
 
 def _instruction_cache(target: SuiteTarget) -> Iterator[Case | Failure]:
@@ -109,19 +89,9 @@ def _instruction_cache(target: SuiteTarget) -> Iterator[Case | Failure]:
         return
     full = (1, 2, 3, 4, 6, 8, 10, 11, 12, 14, 16, 20, 24, 28, 30, 32, 34, 36, 40, 48, 56, 64)
     for segments in target.choose(full, (1, 4, 8, 16, 31, 48, 64)):
-        yield Case(
-            "instruction_cache",
-            {"code_bytes": segments * _SEGMENT_BYTES},
-            "fetch",
-            "instruction_cache",
-            blocks=1,
-            threads=32,
-            operations_per_step=segments * _FMAS_PER_SEGMENT,
-            arguments=(segments,),
-            serial_per_step=segments * _FMAS_PER_SEGMENT,
-            counts_cycles=True,
-            metered=segments == 64,
-        )
+        parameters, fmas = {"code_bytes": segments * _SEGMENT_BYTES}, segments * _FMAS_PER_SEGMENT
+        case = target.serial("instruction_cache", parameters, "fetch", "instruction_cache", fmas)
+        yield replace(case, threads=32, arguments=(segments,), metered=segments == 64)
 
 
 def _geometric(first: int, most: int, per_doubling: int) -> list[int]:

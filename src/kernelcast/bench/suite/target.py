@@ -1,10 +1,11 @@
-"""The sizes that suit a device."""
+"""The sizes and launches that suit a device."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from kernelcast.bench.results import Failure
+from kernelcast.bench.results import Failure, Parameters
+from kernelcast.bench.suite.case import Case
 from kernelcast.measure import DeviceInfo
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
@@ -94,6 +95,20 @@ class SuiteTarget:
 
     def choose(self, full: Sequence[_Item], quick: Sequence[_Item]) -> Sequence[_Item]:
         return quick if self.quick else full
+
+    def saturating(
+        self, benchmark: str, parameters: Parameters, source: str, kernel: str, per_thread: int
+    ) -> Case:
+        """A launch that fills the device, in which a thread does `per_thread` operations a step."""
+        operations = self.blocks * self.threads * per_thread
+        return Case(benchmark, parameters, source, kernel, self.blocks, self.threads, operations)
+
+    def serial(
+        self, benchmark: str, parameters: Parameters, source: str, kernel: str, per_step: int
+    ) -> Case:
+        """One thread that waits for each operation before it starts the next."""
+        case = Case(benchmark, parameters, source, kernel, 1, 1, operations_per_step=per_step)
+        return replace(case, serial_per_step=per_step, counts_cycles=self.cuda)
 
     def too_little_memory(self, benchmark: str) -> Failure:
         needed = 2 * power_of_two_above(self.beyond_l2_bytes)
