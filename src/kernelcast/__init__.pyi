@@ -14,8 +14,8 @@ from .bench.inference.calibration import Calibration as Calibration
 from .bench.inference.calibration import calibrate as calibrate
 from .bench.inference.levels import Hierarchy as Hierarchy
 from .bench.inference.levels import Level as Level
-from .bench.workflow import calibrate_device as calibrate_device
-from .bench.workflow import infer_levels as infer_levels
+from .bench.inference.levels import infer_levels as infer_levels
+from .bench.runner import calibrate_device as calibrate_device
 from .comparison.difference import Difference as Difference
 from .comparison.difference import diff as diff
 from .counts import Counts as Counts

@@ -17,7 +17,7 @@ _TRIALS = 3
 
 def measure_idle(workspace: Workspace) -> Point:
     device = workspace.device
-    power_w = idle_power_w(device, _effort(workspace))
+    power_w = idle_power_w(device, QUICK if workspace.target.quick else _THOROUGH)
     core_mhz = device.sensor.state().core_mhz
     return Point("idle", core_mhz=core_mhz, busy=bool(is_busy(device)), power_w=power_w)
 
@@ -25,7 +25,8 @@ def measure_idle(workspace: Workspace) -> Point:
 def measure_point(workspace: Workspace, case: Case, idle_w: float | None) -> Point:
     workspace.prepare(case)
     steps = case.steps or _choose_steps(workspace, case)
-    effort = _effort(workspace) if case.metered else replace(_effort(workspace), power_s=0.0)
+    effort = QUICK if workspace.target.quick else _THOROUGH
+    effort = effort if case.metered else replace(effort, power_s=0.0)
     measured = measure_call(workspace.device, workspace.call(case, steps), effort, case.cache)
     # Other programs take turns on a CPU, which can only make a launch slower.
     time_s = measured.low_s if workspace.target.cpu else measured.time_s
@@ -62,10 +63,6 @@ def measure_point(workspace: Workspace, case: Case, idle_w: float | None) -> Poi
         loop_core_mhz=measured.loop_core_mhz,
         loop_rate_per_s=operations / measured.loop_time_s if measured.loop_time_s else None,
     )
-
-
-def _effort(workspace: Workspace) -> Effort:
-    return QUICK if workspace.target.quick else _THOROUGH
 
 
 def _choose_steps(workspace: Workspace, case: Case) -> int:

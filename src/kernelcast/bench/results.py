@@ -1,8 +1,5 @@
 """Raw microbenchmark results, and the JSON-lines file that keeps them as they come.
 
-`kernelcast.bench.runner.run_suite(device, results_path, quick=False, progress=None)` returns
-`Results`; `progress` takes the points done and the points in all. `read_results` loads a file.
-
 Each benchmark's parameters, and what one of its `operations` is. A star marks CUDA only.
 
 Arithmetic (`ilp`, `warps_per_sm`). `latency_cycles` is set where `warps_per_sm` is 1, and is the
@@ -157,8 +154,16 @@ class Results:
 
 def read_results(path: Path) -> Results:
     """Load a results file. A last line that a kill cut short is left out."""
-    header, outcomes = _parse(path, _whole_lines(_read(path)))
-    return _assemble(header, outcomes)
+    return _assemble(*_parse(path, _whole_lines(_read(path))))
+
+
+def holds_raw_results(path: Path) -> bool:
+    """Whether a file starts as raw results do, and not as a table."""
+    try:
+        with path.open("rb") as file:
+            return file.read(64).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{")
+    except OSError:
+        return False
 
 
 class ResultStore:
@@ -173,7 +178,12 @@ class ResultStore:
             self._write(_encode(header), keep_bytes=0)
             return
         self.header, self._outcomes = _parse(path, whole)
-        _check_same_run(path, self.header, header)
+        for name in _IDENTITY:
+            if (old := getattr(self.header, name)) != (new := getattr(header, name)):
+                raise KernelcastError(
+                    f"{path} holds another run ({self.header.name}: {name} is {old} there and "
+                    f"{new} here); delete it, or write to another file"
+                )
         self._write(b"", keep_bytes=len(whole))
 
     @property
@@ -266,12 +276,3 @@ def _assemble(header: ResultsHeader, outcomes: Mapping[Key, Point | Failure]) ->
             # A point supersedes a failure of its whole benchmark, such as for want of memory.
             failures = [f for f in failures if f.parameters or f.benchmark != outcome.benchmark]
     return Results(header, points, tuple(failures))
-
-
-def _check_same_run(path: Path, stored: ResultsHeader, wanted: ResultsHeader) -> None:
-    for name in _IDENTITY:
-        if (old := getattr(stored, name)) != (new := getattr(wanted, name)):
-            raise KernelcastError(
-                f"{path} holds another run ({stored.name}: {name} is {old} there and {new} "
-                "here); delete it, or write to another file"
-            )

@@ -6,13 +6,34 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from kernelcast.bench import fine_chase
+from kernelcast.bench.inference.calibration import Calibration, calibrate
 from kernelcast.bench.points import measure_idle, measure_point
 from kernelcast.bench.results import Failure, Point, Results, ResultsHeader, ResultStore
 from kernelcast.bench.suite import Case, SuiteTarget, plan
 from kernelcast.bench.suite.target import cuda_only
 from kernelcast.bench.workspace import Workspace, memory_budget_bytes
 from kernelcast.errors import CompileError, LaunchError
-from kernelcast.measure import Device, DeviceError, DeviceLostError
+from kernelcast.measure import Device, DeviceError, DeviceLostError, open_device
+
+_AS_REPORTED = (
+    *("backend", "name", "vendor", "driver", "sms", "core_mhz", "uuid", "mem_mhz"),
+    *("memory_bytes", "l2_bytes", "power_limit_w", "simulated"),
+)
+
+
+def calibrate_device(
+    device: str,
+    results_path: str | Path,
+    quick: bool = False,
+    progress: Callable[[int, int], None] | None = None,
+) -> Calibration:
+    """Run the suite on `cuda:N` or `opencl:N`, and infer a GPU file's figures.
+
+    Raw results go to `results_path` as they come, and a run resumes from those already there.
+    """
+    with open_device(device) as opened:
+        results = run_suite(opened, Path(results_path), quick, progress)
+    return calibrate(results)
 
 
 def run_suite(
@@ -59,22 +80,11 @@ def run_suite(
 def _header(device: Device, quick: bool) -> ResultsHeader:
     info = device.info
     return ResultsHeader(
-        backend=info.backend,
-        name=info.name,
-        vendor=info.vendor,
+        **{name: getattr(info, name) for name in _AS_REPORTED},
         arch=info.arch or info.kind,
-        driver=info.driver,
-        sms=info.sms,
-        core_mhz=info.core_mhz,
-        uuid=info.uuid,
-        mem_mhz=info.mem_mhz,
-        memory_bytes=info.memory_bytes,
-        l2_bytes=info.l2_bytes,
-        power_limit_w=info.power_limit_w,
         warp_size=info.warp_threads or 32,
         quick=quick,
         started=datetime.now(UTC).isoformat(timespec="seconds"),
-        simulated=info.simulated,
     )
 
 

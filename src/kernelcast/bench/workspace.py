@@ -8,13 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelcast.bench.suite.case import (
-    LOADS_PER_CHASE_STEP,
-    SMALL_BYTES,
-    Case,
-    PointerCycle,
-    Random,
-)
+from kernelcast.bench.suite import Case, PointerCycle, Random
+from kernelcast.bench.suite.case import LOADS_PER_CHASE_STEP, SMALL_BYTES
 from kernelcast.bench.suite.target import MIB, SuiteTarget, power_of_two_above, power_of_two_below
 from kernelcast.errors import CompileError
 from kernelcast.measure import Call, Device, DeviceError, DeviceMemoryError, LoadedKernel, Memory
@@ -91,10 +86,10 @@ class Workspace:
                 self._release(role)
         for role in sizes.keys() - self._buffers.keys():
             self._buffers[role] = self.device.allocate(sizes[role])
+        held, self._contents = self._contents, None
         if isinstance(case.data, PointerCycle):
-            self._contents = None
             self._link(case, case.data)
-        elif case.data != self._contents:
+        elif case.data != held:
             self._fill(case.data)
         self._contents = case.data
 
@@ -144,7 +139,6 @@ class Workspace:
         return self.device.load(self._binaries[source][name])
 
     def _fill(self, data: Random) -> None:
-        self._contents = None
         tile = random_array(replace(data, size_bytes=min(data.size_bytes, _TILE_BYTES)))
         for offset_bytes in range(0, data.size_bytes, tile.nbytes):
             self.device.upload(self._buffers["in"], tile, offset_bytes)

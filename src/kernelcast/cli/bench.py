@@ -12,6 +12,7 @@ from kernelcast.cli.output import check_output, show, write
 from kernelcast.cli.progress import progress
 from kernelcast.errors import KernelcastError
 from kernelcast.support.files import write_whole
+from kernelcast.support.images import image_format
 
 bench = Typer(help="Measure a device with microbenchmarks, and infer a GPU file.")
 
@@ -59,12 +60,10 @@ def infer(
     as_json: options.Json = False,
 ) -> None:
     """Analyse a latency curve, or the raw results of a run."""
+    from kernelcast.bench.results import holds_raw_results
     from kernelcast.bench.view.hierarchy import hierarchy_document, hierarchy_text
-    from kernelcast.bench.workflow import holds_raw_results
 
     if plot:
-        from kernelcast.support.images import image_format
-
         image_format(plot)
         check_output(plot, (file,))
     if not holds_raw_results(file):
@@ -98,7 +97,6 @@ def _plot(hierarchy: "kernelcast.Hierarchy | None", path: Path | None) -> list[P
     if hierarchy is None:
         raise KernelcastError("the results have no memory levels to plot; leave out --plot")
     from kernelcast.bench.view.plots import latency_plot
-    from kernelcast.support.images import image_format
 
     write_whole(path, latency_plot(hierarchy, image_format(path)))
     return [path]
@@ -110,7 +108,7 @@ def _save(calibration: "kernelcast.Calibration", output: Path) -> list[Path]:
 
     write_whole(output, gpu_to_toml(calibration.gpu).encode(errors="replace"))
     written = [output]
-    for name, image in calibration_plots(calibration, "png").items():
+    for name, image in calibration_plots(calibration).items():
         written.append(output.with_suffix(f".{name}.png"))
         write_whole(written[-1], image)
     return written

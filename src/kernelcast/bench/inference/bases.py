@@ -37,11 +37,6 @@ def shipped_architecture(header: ResultsHeader) -> str | None:
     return f"sm_{max(earlier)}" if earlier else None
 
 
-def has_group_mma(architecture: str | None) -> bool:
-    """Whether the tensor peak needs instructions that a group of warps issues together."""
-    return architecture in ("sm_90", "sm_100")
-
-
 def card_of_architecture(architecture: str | None, values: Mapping[str, Value]) -> Gpu:
     """`values`, by their keys in a GPU file, over what the architecture gives, if there is one."""
     file = GpuFile(Path("measured.toml"), architecture, values, {})

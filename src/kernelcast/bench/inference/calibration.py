@@ -6,19 +6,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from kernelcast.bench.inference import bases, chases
+from kernelcast.bench.inference import bases, chases, rates
+from kernelcast.bench.inference.curves import LatencyCurve
 from kernelcast.bench.inference.energies import with_power
 from kernelcast.bench.inference.geometry import CacheGeometry
 from kernelcast.bench.inference.levels import Hierarchy, find_levels
 from kernelcast.bench.inference.memories import memory_figures
 from kernelcast.bench.inference.overheads import overhead_figures
-from kernelcast.bench.inference.rates import (
-    TENSOR_UNITS,
-    UNITS,
-    device_figures,
-    rate_figures,
-    warp_mma_figures,
-)
 from kernelcast.bench.inference.readings import Figure, Readings
 from kernelcast.bench.results import Point, Results, ResultsHeader, read_results
 from kernelcast.errors import KernelcastError
@@ -26,6 +20,8 @@ from kernelcast.gpus import Gpu, Origin, adjusted
 from kernelcast.gpus.schema import KEYS, Value
 
 _REQUIRED = {"rates.fp32": "fp32", "dram_bytes_per_s": "dram", "launch_s": "launch"}
+_WITH_GROUP_MMA = ("sm_90", "sm_100")
+"""Their tensor peak needs instructions that a group of warps issues together."""
 _REPORTED = ("sms", "mem_mhz", "memory_bytes", "l2_bytes", "power_limit_w")
 
 
@@ -66,9 +62,9 @@ def calibrate(results: Results | str | Path) -> Calibration:
     architecture = card.arch if card else bases.shipped_architecture(header)
 
     # Where mma.sync is not the fastest form, the suite shows its share of the documented peak.
-    grouped = bases.has_group_mma(architecture)
-    units = UNITS if grouped else UNITS + TENSOR_UNITS
-    figures = [*device_figures(readings), *rate_figures(readings, units, bool(architecture))]
+    grouped = architecture in _WITH_GROUP_MMA
+    units = rates.UNITS if grouped else rates.UNITS + rates.TENSOR_UNITS
+    figures = list(rates.device_figures(readings, units, whole_units=bool(architecture)))
     if readings.observed_mhz:
         figures.insert(0, Figure("core_mhz", readings.observed_mhz, "the median under load"))
     else:
@@ -81,13 +77,14 @@ def calibrate(results: Results | str | Path) -> Calibration:
 
     hierarchy = None
     try:
-        hierarchy = find_levels(chases.latency_curve(readings))
+        curve = LatencyCurve.of(header.name, readings.latencies("latency", "footprint_bytes"))
+        hierarchy = find_levels(curve)
     except KernelcastError:
         notes.append("The latency curve has no plateau, so no memory level was found.")
     if architecture:
         timing = [*memory_figures(readings, hierarchy, gpu), *overhead_figures(readings, gpu)]
         if grouped:
-            timing += warp_mma_figures(readings, gpu)
+            timing += rates.warp_mma_figures(readings, gpu)
         gpu, figures = _with_figures(gpu, timing, readings), figures + timing
     gpu, energies = with_power(gpu, readings, _device(header))
     figures += energies

@@ -1,17 +1,9 @@
-"""What a run's pointer chases show: memory levels, the nearest cache's geometry, TLB reach."""
+"""What a run's pointer chases show: the nearest cache's geometry, and the TLB's reach."""
 
-from collections.abc import Sequence
-
-from kernelcast.bench.inference.curves import LatencyCurve
 from kernelcast.bench.inference.geometry import CacheGeometry, infer_geometry
 from kernelcast.bench.inference.readings import Readings
 
 _TLB_STEP = 1.1
-
-
-def latency_curve(readings: Readings) -> LatencyCurve:
-    points = readings.latencies("latency", "footprint_bytes")
-    return LatencyCurve.of(readings.results.header.name, points)
 
 
 def recorded_geometry(readings: Readings) -> CacheGeometry | None:
@@ -21,12 +13,8 @@ def recorded_geometry(readings: Readings) -> CacheGeometry | None:
         for point in readings.points("fine_chase")
         if (trace := point.trace_cycles)
     }
-
-    def replay(array_bytes: int, stride_bytes: int) -> Sequence[float]:
-        return traces[array_bytes, stride_bytes]
-
     try:
-        return infer_geometry(replay)
+        return infer_geometry(lambda array_bytes, stride_bytes: traces[array_bytes, stride_bytes])
     except KeyError:
         return None
 

@@ -1,6 +1,5 @@
 """Latency against footprint, and reading it from a table."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -75,7 +74,7 @@ def _chosen(table: Table, rows: list[Row], gpu: str | None) -> tuple[str, list[R
 
 def _positive(table: Table, row: Row, column: int) -> float:
     value = table.number(row, column)
-    if value is None or not math.isfinite(value) or not 0 < value < _LARGEST:
+    if value is None or not 0 < value < _LARGEST:
         name = table.columns[column]
         raise table.error(row, f"{name} must be a positive number, not '{row.cells[column]}'")
     return value

@@ -37,9 +37,8 @@ def with_power(gpu: Gpu, readings: Readings, device: str) -> tuple[Gpu, list[Fig
     rounded = {name: float(f"{getattr(fitted, name):.4g}") for name in FIGURES}
     idle = {f"{name}_j" for name in EVENTS if not any(name in r.activity.events for r in found)}
     method = f"the power of {len(found)} microbenchmarks"
-    kind = Origin(
-        "assumed" if readings.results.header.simulated else "fitted", f"{method}; {device}"
-    )
+    simulated = readings.results.header.simulated
+    kind = Origin("assumed" if simulated else "fitted", f"{method}; {device}")
     unseen = Origin("assumed", "in proportion to the fitted figures")
     flat = Origin("assumed", "the clock was not swept")
     origins = {"power.voltage_mhz": flat, "power.voltage": flat, **gpu.origins}
@@ -53,10 +52,8 @@ def _reading(point: Point, gpu: Gpu, readings: Readings) -> Reading | None:
     """None where the clock of the power loop or the kernel's events are not known."""
     if point.power_throttled or not point.power_w or point.power_w < 0:
         return None
-    mhz, rate_per_s = (
-        point.loop_core_mhz or point.core_mhz,
-        point.loop_rate_per_s or point.rate_per_s,
-    )
+    mhz = point.loop_core_mhz or point.core_mhz
+    rate_per_s = point.loop_rate_per_s or point.rate_per_s
     card = adjusted(gpu, mhz if mhz and mhz >= 50 else None)
     if point.benchmark == "idle":
         return Reading(Activity(1.0, {}, busy_share=0), card, point.power_w)

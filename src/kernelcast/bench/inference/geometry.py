@@ -4,6 +4,7 @@ The routine chooses each chase from what the earlier ones showed. It reports set
 when further chases confirm them, so a cache that hashes its addresses gives None for both.
 """
 
+import bisect
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -77,8 +78,8 @@ def infer_geometry(probe: Probe, max_bytes: int = 1 << 20) -> CacheGeometry:
     Strides are multiples of the size of the chase's element. Arrays reach 14 times the capacity.
     Lines and sectors are taken to be powers of two.
     """
-    chaser = _chaser(probe, _ELEMENT_BYTES)
-    too_large = _first_overflow(chaser, _COARSE_STRIDE_BYTES, max_bytes)
+    chaser = _chaser(probe)
+    too_large = _first_overflow(chaser, max_bytes)
     if too_large is None:
         return CacheGeometry(chaser.hit_cycles)
     thrashing = chaser.latencies(2 * too_large, _ELEMENT_BYTES)
@@ -109,17 +110,16 @@ def infer_geometry(probe: Probe, max_bytes: int = 1 << 20) -> CacheGeometry:
     return CacheGeometry(*known, line, way_bytes // line, ways, lru)
 
 
-def _chaser(probe: Probe, stride_bytes: int) -> _Chaser:
-    array_bytes = max(_SMALLEST_BYTES, stride_bytes)
-    hits = np.concatenate([np.asarray(probe(array_bytes, stride_bytes)) for _ in range(4)])
+def _chaser(probe: Probe) -> _Chaser:
+    hits = np.concatenate([np.asarray(probe(_SMALLEST_BYTES, _ELEMENT_BYTES)) for _ in range(4)])
     hit = float(np.median(hits))
     deviation = 1.4826 * float(np.median(np.abs(hits - hit)))
     return _Chaser(probe, hit, hit + max(6 * deviation, 0.3 * hit))
 
 
-def _first_overflow(chaser: _Chaser, stride_bytes: int, max_bytes: int) -> int | None:
-    array_bytes = 2 * max(_SMALLEST_BYTES, stride_bytes)
-    while chaser.fits(array_bytes // stride_bytes, stride_bytes):
+def _first_overflow(chaser: _Chaser, max_bytes: int) -> int | None:
+    array_bytes = 2 * _SMALLEST_BYTES
+    while chaser.fits(array_bytes // _COARSE_STRIDE_BYTES, _COARSE_STRIDE_BYTES):
         if array_bytes >= max_bytes:
             return None
         array_bytes *= 2
@@ -127,14 +127,9 @@ def _first_overflow(chaser: _Chaser, stride_bytes: int, max_bytes: int) -> int |
 
 
 def _largest_fit(chaser: _Chaser, stride_bytes: int, too_large_bytes: int) -> int:
-    fitting, overflowing = 0, too_large_bytes // stride_bytes
-    while overflowing - fitting > 1:
-        middle = (fitting + overflowing) // 2
-        if chaser.fits(middle, stride_bytes):
-            fitting = middle
-        else:
-            overflowing = middle
-    return fitting * stride_bytes
+    loads = range(too_large_bytes // stride_bytes - 1, 0, -1)
+    overflowing = bisect.bisect_left(loads, True, key=lambda n: chaser.fits(n, stride_bytes))
+    return (len(loads) - overflowing) * stride_bytes
 
 
 def _alignment(offsets: NDArray[np.intp], least_bytes: int, most_bytes: int) -> int:

@@ -2,11 +2,12 @@
 
 import itertools
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from kernelcast.bench.inference.curves import LatencyCurve
+from kernelcast.bench.inference.curves import LatencyCurve, read_curve
 from kernelcast.errors import KernelcastError
 
 FLATNESS = 0.03
@@ -44,6 +45,14 @@ class Hierarchy:
     def reaches_memory(self) -> bool:
         """False when the curve ends while it rises, so that its last plateau is a cache."""
         return self.levels[-1].capacity_bytes is None
+
+
+def infer_levels(path: str | Path, gpu: str | None = None) -> Hierarchy:
+    """The memory levels in a table with the columns `footprint_kib` and `latency_cycles`.
+
+    `gpu` chooses among the curves of a table that has a column of that name.
+    """
+    return find_levels(read_curve(path, gpu))
 
 
 def find_levels(curve: LatencyCurve) -> Hierarchy:

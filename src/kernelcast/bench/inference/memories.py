@@ -16,7 +16,6 @@ _FAR_SHARES = (0.65, 0.95)
 _BEYOND_L2 = 2
 _FULLEST = 0.82
 """The simulation's queueing formula holds up to this share of the DRAM bandwidth."""
-_CONSTANT_L1_BYTES = 2048
 
 
 def memory_figures(readings: Readings, hierarchy: Hierarchy | None, gpu: Gpu) -> Iterator[Figure]:
@@ -28,7 +27,8 @@ def memory_figures(readings: Readings, hierarchy: Hierarchy | None, gpu: Gpu) ->
     if l2_rate := readings.peak_per_cycle("l2"):
         yield Figure("timing.l2_bytes_per_cycle", l2_rate, "the peak with every SM reading")
     yield from _load_store_issue(readings, gpu)
-    yield from _constant_miss(readings)
+    if gpu.timing:
+        yield from _constant_miss(readings, gpu.timing.constant_cache_bytes)
     yield from _dram_queue(readings, gpu)
 
 
@@ -73,10 +73,10 @@ def _load_store_issue(readings: Readings, gpu: Gpu) -> Iterator[Figure]:
             yield Figure("timing.lsu_issue_cycles", cycles, "4-byte shared loads without conflicts")
 
 
-def _constant_miss(readings: Readings) -> Iterator[Figure]:
+def _constant_miss(readings: Readings, cache_bytes: int) -> Iterator[Figure]:
     curve = readings.latencies("constant_latency", "footprint_bytes")
-    hits = [cycles for size, cycles in curve if size < _CONSTANT_L1_BYTES]
-    misses = [cycles for size, cycles in curve if size >= 2 * _CONSTANT_L1_BYTES]
+    hits = [cycles for size, cycles in curve if size < cache_bytes]
+    misses = [cycles for size, cycles in curve if size >= 2 * cache_bytes]
     if hits and misses and median(misses) > 1.1 * median(hits):
         method = "a chase beyond the first constant cache, less one within it"
         yield Figure("timing.constant_miss_cycles", median(misses) - median(hits), method)

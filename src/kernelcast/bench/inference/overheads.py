@@ -6,9 +6,9 @@ from statistics import median
 
 from kernelcast.bench.inference.readings import Figure, Readings
 from kernelcast.gpus import Gpu, Limits, Timing
+from kernelcast.sass.costs import SCHEDULERS
 
-_INSTRUCTIONS_PER_LINE = 8
-_SCHEDULERS = 4
+_INSTRUCTION_BYTES = 16
 _WARPS_IN_WARP_LAUNCH = 8
 _BRANCHES_PER_LOOP, _BARRIERS_PER_LOOP = 64, 32
 """The suite's loops add one taken branch of their own to these."""
@@ -27,8 +27,8 @@ def overhead_figures(readings: Readings, gpu: Gpu) -> Iterator[Figure]:
     if rate := readings.peak_per_cycle("atomics", space="global", sharing=0):
         yield Figure("timing.atomic_cycles", 1 / (rate * gpu.sms), "every thread on one address")
     yield from _barrier(readings, branch_cycles)
-    yield from _instruction_cache(readings)
     if gpu.timing and gpu.limits:
+        yield from _instruction_cache(readings, gpu.timing.instruction_line_bytes)
         yield from _launches(readings, gpu.sms, gpu.timing, gpu.limits)
 
 
@@ -36,12 +36,12 @@ def _barrier(readings: Readings, branch_cycles: float) -> Iterator[Figure]:
     """From the last arrival to the release, so without the cycles in which the warps arrive."""
     curve = readings.latencies("barrier", "warps")
     for warps, cycles in ([point for point in curve if point[0] > 1] or curve)[:1]:
-        arriving = math.ceil(warps / _SCHEDULERS) - 1
+        arriving = math.ceil(warps / SCHEDULERS) - 1
         if (release := cycles - arriving - branch_cycles / _BARRIERS_PER_LOOP) > 0:
             yield Figure("timing.barrier_cycles", release, f"barriers among {warps:g} warps")
 
 
-def _instruction_cache(readings: Readings) -> Iterator[Figure]:
+def _instruction_cache(readings: Readings, line_bytes: int) -> Iterator[Figure]:
     """The simulation has one instruction cache, so take the step that costs most."""
     curve = readings.latencies("instruction_cache", "code_bytes")
     if len(curve) < 3 or (slowest := curve[-1][1]) < _MARGIN * curve[0][1]:
@@ -49,9 +49,9 @@ def _instruction_cache(readings: Readings) -> Iterator[Figure]:
     halfway = (curve[0][1] + slowest) / 2
     capacity, hit = max(point for point in curve if point[1] < halfway)
     miss = median(cycles for size, cycles in curve if size > capacity)
-    method = "loops of growing size"
+    method, per_line = "loops of growing size", line_bytes // _INSTRUCTION_BYTES
     yield Figure("timing.instruction_cache_bytes", capacity, method)
-    yield Figure("timing.instruction_miss_cycles", (miss - hit) * _INSTRUCTIONS_PER_LINE, method)
+    yield Figure("timing.instruction_miss_cycles", (miss - hit) * per_line, method)
 
 
 def _interval_cycles(readings: Readings, benchmark: str) -> float | None:

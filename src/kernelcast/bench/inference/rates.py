@@ -1,7 +1,7 @@
 """Peak rates, bandwidths and the cost of a launch: the figures that any device has."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from kernelcast.bench.inference.readings import Figure, Readings
 from kernelcast.gpus import Gpu
@@ -24,17 +24,14 @@ def unit_width(per_cycle: float) -> float:
     return width if _LEAST_SHARE <= per_cycle / width <= _MOST_SHARE else per_cycle
 
 
-def device_figures(readings: Readings) -> Iterator[Figure]:
+def device_figures(readings: Readings, units: Iterable[str], whole_units: bool) -> Iterator[Figure]:
+    """With `whole_units`, the rate of each of `units` is taken as its width."""
     for key, access in (("dram_bytes_per_s", "read"), ("dram_mixed_bytes_per_s", "copy")):
         points = readings.points("dram", access=access, stride=1)
         if fastest := max(map(readings.rate_per_s, points), default=0):
             yield Figure(key, fastest, f"the fastest contiguous {access}")
     if readings.launch_s:
         yield Figure("launch_s", readings.launch_s, "an empty kernel")
-
-
-def rate_figures(readings: Readings, units: tuple[str, ...], whole_units: bool) -> Iterator[Figure]:
-    """With `whole_units`, each rate is taken as the width of its unit."""
     peaks = {unit: readings.peak_per_cycle(unit) for unit in units}
     peaks["shared_bytes"] = readings.peak_per_cycle("shared", conflict=1)
     for name, peak in peaks.items():

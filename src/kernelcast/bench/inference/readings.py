@@ -1,5 +1,6 @@
 """The undisturbed points of a run, in the units that a GPU file uses."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import median
@@ -73,9 +74,12 @@ class Readings:
 
     def latencies(self, benchmark: str, over: str, **fixed: Value) -> list[tuple[float, float]]:
         """(The parameter `over`, cycles), in order."""
-        return sorted(
-            (float(value), point.latency_cycles)
-            for point in self.points(benchmark, **fixed)
-            if not isinstance(value := point.parameters.get(over, ""), str) and value > 0
-            if point.latency_cycles and point.latency_cycles > 0
-        )
+        return series(self.points(benchmark, **fixed), over, lambda p: p.latency_cycles or 0)
+
+
+def series(
+    points: Iterable[Point], over: str, value: Callable[[Point], float]
+) -> list[tuple[float, float]]:
+    """(The parameter `over`, the value) of the points where both are positive, in order."""
+    pairs = ((point.parameters.get(over, ""), value(point)) for point in points)
+    return sorted((float(x), y) for x, y in pairs if not isinstance(x, str) and x > 0 and y > 0)

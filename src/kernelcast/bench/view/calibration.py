@@ -98,15 +98,14 @@ def _tally(benchmarks: Iterable[str]) -> str:
 
 
 def _geometry(geometry: CacheGeometry) -> str:
-    sizes = {
-        "capacity": geometry.capacity_bytes,
-        "line": geometry.line_bytes,
-        "sector": geometry.sector_bytes,
+    found = {
+        "capacity": geometry.capacity_bytes and size(geometry.capacity_bytes),
+        "line": geometry.line_bytes and size(geometry.line_bytes),
+        "sector": geometry.sector_bytes and size(geometry.sector_bytes),
+        "sets": geometry.sets,
+        "ways": geometry.ways,
+        "replacement": {True: "LRU", False: "not LRU", None: None}[geometry.lru],
     }
-    found = {name: size(value) if value else None for name, value in sizes.items()}
-    found["sets"] = f"{geometry.sets}" if geometry.sets else None
-    found["ways"] = f"{geometry.ways}" if geometry.ways else None
-    found["replacement"] = {True: "LRU", False: "not LRU", None: None}[geometry.lru]
     facts = ", ".join(f"{name} {text or 'unknown'}" for name, text in found.items())
     return f"Nearest cache: {facts}."
 

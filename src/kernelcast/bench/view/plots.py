@@ -1,7 +1,5 @@
 """Plots of microbenchmark results, as the bytes of image files. Importing loads Matplotlib."""
 
-from collections.abc import Callable, Sequence
-
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
@@ -9,12 +7,11 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from kernelcast.bench.inference.calibration import Calibration
 from kernelcast.bench.inference.levels import Hierarchy
 from kernelcast.bench.inference.rates import TENSOR_UNITS, UNITS
-from kernelcast.bench.inference.readings import Readings
+from kernelcast.bench.inference.readings import Readings, series
 from kernelcast.bench.results import Point
 from kernelcast.support.images import rendered
 from kernelcast.support.terminal import figures, size
 
-PLOTS = ("latency", "bandwidth", "roofline", "occupancy")
 _ACCESSES = ("read", "copy", "write")
 _COLUMNS = 3
 
@@ -32,24 +29,23 @@ def latency_plot(hierarchy: Hierarchy, file_format: str) -> bytes:
         axes.plot(span, [level.latency_cycles] * 2, color=color, linewidth=2, label=label)
         if level.capacity_bytes:
             axes.axvline(level.capacity_bytes, color=color, linestyle=":", linewidth=1)
-    _footprint_axis(axes)
+    _doublings_axis(axes, "Footprint")
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: size(round(value))))
     _logarithmic_y(axes, "Latency (cycles)")
     axes.legend(loc="upper left")
     return rendered(figure, file_format)
 
 
-def calibration_plots(calibration: Calibration, file_format: str) -> dict[str, bytes]:
-    """Those of `PLOTS` that the results have points for."""
-    readings = Readings(calibration.results)
-    figures_by_name = {
+def calibration_plots(calibration: Calibration) -> dict[str, bytes]:
+    """By name, the PNG images that the results have points for."""
+    readings, hierarchy = Readings(calibration.results), calibration.hierarchy
+    drawn = {
         "bandwidth": _bandwidth(readings),
         "roofline": _roofline(readings, calibration),
         "occupancy": _occupancy(readings),
     }
-    images = {name: rendered(each, file_format) for name, each in figures_by_name.items() if each}
-    if calibration.hierarchy:
-        images["latency"] = latency_plot(calibration.hierarchy, file_format)
-    return {name: images[name] for name in PLOTS if name in images}
+    images = {"latency": latency_plot(hierarchy, "png")} if hierarchy else {}
+    return images | {name: rendered(figure, "png") for name, figure in drawn.items() if figure}
 
 
 def _bandwidth(readings: Readings) -> Figure | None:
@@ -67,8 +63,8 @@ def _bandwidth(readings: Readings) -> Figure | None:
     levels.bar_label(bars, [figures(peak) for peak in peaks.values()], fontsize=8)
     levels.set_ylabel("Peak bandwidth (GB/s)")
     for access, points in streams.items():
-        if series := _series(points, "stride", _giga_rate):
-            strides.plot(*series, "o", markersize=5, alpha=0.8, label=access)
+        if pairs := series(points, "stride", _giga_rate):
+            strides.plot(*zip(*pairs, strict=True), "o", markersize=5, alpha=0.8, label=access)
     if strides.lines:
         _doublings_axis(strides, "DRAM stride (elements)")
         _logarithmic_y(strides, "Bytes asked for (GB/s)")
@@ -80,15 +76,15 @@ def _bandwidth(readings: Readings) -> Figure | None:
 
 
 def _roofline(readings: Readings, calibration: Calibration) -> Figure | None:
-    if not (series := _series(readings.points("roofline"), "flops_per_byte", _giga_rate)):
+    if not (pairs := series(readings.points("roofline"), "flops_per_byte", _giga_rate)):
         return None
-    gpu, intensities = calibration.gpu, series[0]
+    gpu, (intensities, rates) = calibration.gpu, zip(*pairs, strict=True)
     figure, axes = _single(gpu.name)
     peak, slope = 2 * gpu.rates.fp32 * gpu.sms * gpu.core_mhz / 1e3, gpu.dram_bytes_per_s / 1e9
     corners = sorted([intensities[0], peak / slope, intensities[-1]])
     label = f"the GPU file: {figures(slope)} GB/s, {figures(peak)} GFLOP/s"
     axes.plot(corners, [min(peak, slope * x) for x in corners], color="0.4", label=label)
-    axes.plot(*series, "o", markersize=5, label="measured")
+    axes.plot(intensities, rates, "o", markersize=5, label="measured")
     _doublings_axis(axes, "FP32 operations per byte")
     _logarithmic_y(axes, "GFLOP/s")
     axes.legend(loc="lower right")
@@ -106,8 +102,8 @@ def _occupancy(readings: Readings) -> Figure | None:
         axes = figure.add_subplot(rows, columns, place)
         for ilp in dict.fromkeys(p.parameters.get("ilp", 1) for p in readings.points(unit)):
             points = readings.points(unit, ilp=ilp)
-            if series := _series(points, "warps_per_sm", readings.per_cycle):
-                axes.plot(*series, "o-", markersize=3.5, label=f"ILP {ilp}")
+            if pairs := series(points, "warps_per_sm", readings.per_cycle):
+                axes.plot(*zip(*pairs, strict=True), "o-", markersize=3.5, label=f"ILP {ilp}")
         axes.set(title=unit, ylim=(0, None), xlim=(0, None))
         axes.grid(color="0.88", linewidth=0.5)
         if axes.lines:
@@ -122,17 +118,6 @@ def _giga_rate(point: Point) -> float:
     return (point.rate_per_s or 0) / 1e9
 
 
-def _series(
-    points: Sequence[Point], over: str, value: Callable[[Point], float]
-) -> tuple[list[float], list[float]] | None:
-    pairs = sorted(
-        (x, value(point))
-        for point in points
-        if not isinstance(x := point.parameters.get(over, ""), str) and x > 0 and value(point) > 0
-    )
-    return ([x for x, _ in pairs], [y for _, y in pairs]) if pairs else None
-
-
 def _single(title: str) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(7.5, 4.6), layout="constrained")
     axes = figure.subplots()
@@ -145,11 +130,6 @@ def _doublings_axis(axes: Axes, label: str) -> None:
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axes.set_xlabel(label)
-
-
-def _footprint_axis(axes: Axes) -> None:
-    _doublings_axis(axes, "Footprint")
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: size(round(value))))
 
 
 def _logarithmic_y(axes: Axes, label: str) -> None:
