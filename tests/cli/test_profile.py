@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from kernelcast.profiles import collect_command
+from kernelcast.profiles.counters import collect_command
 
 METRICS = {
     "gpu__time_duration.sum": ("nsecond", 2_000_000),

@@ -8,7 +8,9 @@ import pytest
 
 from kernelcast.counts import Counts
 from kernelcast.errors import KernelcastError
-from kernelcast.profiles import Quality, collect_command, read_profile
+from kernelcast.profiles import read_profile
+from kernelcast.profiles.counters import collect_command
+from kernelcast.profiles.records import Quality
 
 DETAILS = '"ID","Process ID","Kernel Name","Metric Name","Metric Unit","Metric Value"\n'
 TIME = "gpu__time_duration.sum"

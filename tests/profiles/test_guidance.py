@@ -4,8 +4,9 @@ import pytest
 
 from kernelcast.counts import Counts
 from kernelcast.gpus import Power, load_gpu
-from kernelcast.profiles import Profile, ProfiledKernel, Quality
+from kernelcast.profiles import Profile, ProfiledKernel
 from kernelcast.profiles.analysis.analyser import analyse
+from kernelcast.profiles.records import Quality
 
 PICOJOULES = {"issue": 50, "shared": 300, "l1": 50, "l2": 10, "dram": 60, "tensor": 0.3}
 PICOJOULES |= dict.fromkeys(("fp32", "fp64", "fp16", "int", "sfu"), 10)

@@ -9,6 +9,8 @@ from typer import Argument, Option
 from kernelcast.cli import options, related
 from kernelcast.cli.output import check_output, show, write
 from kernelcast.errors import KernelcastError
+from kernelcast.support.files import write_whole
+from kernelcast.support.images import image_format
 
 
 def profile(
@@ -51,7 +53,6 @@ def profile(
     from kernelcast.profiles.analysis.analyser import analyse_profile, roofline_charts
     from kernelcast.profiles.view.document import profile_json
     from kernelcast.profiles.view.text import profile_text
-    from kernelcast.support.files import write_whole
 
     if sweep is not None:
         if to or plot:
@@ -67,7 +68,6 @@ def profile(
     if objective == "edp" or max_slowdown is not None:
         raise KernelcastError("edp and --max-slowdown choose among clocks; add --sweep core_mhz")
     if plot:
-        from kernelcast.support.images import image_format
         from kernelcast.timing.baselines.roofline_plot import roofline_plot
 
         check_output(plot, [*exports, *(Path(card) for card in (gpu, to) if card)])

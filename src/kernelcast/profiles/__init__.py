@@ -1,25 +1,6 @@
 """Reading what profilers and power monitors export."""
 
-from kernelcast.profiles.counters import collect_command
 from kernelcast.profiles.reader import read_profile
-from kernelcast.profiles.records import (
-    Decimal,
-    GpuLog,
-    PowerLog,
-    Profile,
-    ProfiledKernel,
-    Profiler,
-    Quality,
-)
+from kernelcast.profiles.records import Decimal, GpuLog, Profile, ProfiledKernel, Profiler
 
-__all__ = [
-    "Decimal",
-    "GpuLog",
-    "PowerLog",
-    "Profile",
-    "ProfiledKernel",
-    "Profiler",
-    "Quality",
-    "collect_command",
-    "read_profile",
-]
+__all__ = ["Decimal", "GpuLog", "Profile", "ProfiledKernel", "Profiler", "read_profile"]

@@ -54,7 +54,7 @@ class ExportFile:
         self.export = Export()
         self.line = header.number
         self._index = index
-        self._shape = functools.lru_cache(maxsize=4096)(self._read_shape)
+        self.shape = functools.lru_cache(maxsize=4096)(self._shape)
         self._skipped = 0
         self._first_skipped = 0
 
@@ -116,11 +116,8 @@ class ExportFile:
             launch.metrics.put(name, value)
             self.export.counters.add(name)
 
-    def shape(self, sizes: Sequence[str], per: Shape | None = (1, 1, 1)) -> Shape | None:
+    def _shape(self, *sizes: str, per: Shape | None = (1, 1, 1)) -> Shape | None:
         """One to three sizes as a shape, each divided by that of `per` and rounded up."""
-        return self._shape(tuple(sizes), per)
-
-    def _read_shape(self, sizes: tuple[str, ...], per: Shape | None) -> Shape | None:
         known = [size for size in map(self.numbers.integer, sizes) if size]
         if per is None or len(known) != len(sizes) or not 1 <= len(known) <= 3:
             return None

@@ -7,24 +7,14 @@ from typing import get_args
 
 from kernelcast.counts import Counts
 from kernelcast.errors import KernelcastError
-from kernelcast.gpus import Gpu, adjusted, load_gpu, shipped_gpus
-from kernelcast.profiles import (
-    Decimal,
-    Profile,
-    ProfiledKernel,
-    Quality,
-    collect_command,
-    read_profile,
-)
+from kernelcast.gpus import Gpu, load_gpu, shipped_gpus
+from kernelcast.profiles import read_profile
+from kernelcast.profiles.analysis import load
 from kernelcast.profiles.analysis.guidance import Objective, drawn, findings, halvings
-from kernelcast.profiles.analysis.load import (
-    busy_shares,
-    completed_counts,
-    limiter_of,
-    within_power_limit,
-)
 from kernelcast.profiles.analysis.other_card import transfer
 from kernelcast.profiles.analysis.records import AnalysedKernel, ProfileAnalysis, grouped
+from kernelcast.profiles.counters import collect_command
+from kernelcast.profiles.records import Decimal, Profile, ProfiledKernel, Quality
 from kernelcast.timing.baselines.peaks import warp_threads
 from kernelcast.timing.baselines.roofline_chart import RooflineChart, roofline_chart
 
@@ -38,7 +28,6 @@ _WANTED_QUALITY = (
     "achieved_occupancy",
 )
 _NO_COUNTERS = Counts(), Quality()
-_PLAUSIBLE_MHZ = 100, 5000
 _MOST_CHARTED = 200
 
 
@@ -72,7 +61,7 @@ def analyse(
 
     @functools.cache
     def at_clock(core_mhz: int) -> Gpu | None:
-        return source and at_profiled_clock(source, core_mhz)
+        return source and load.at_profiled_clock(source, core_mhz)
 
     kernels = tuple(
         _analysed(kernel, at_clock(round(kernel.core_mhz or 0)), threads, to, objective)
@@ -89,15 +78,11 @@ def roofline_charts(analysis: ProfileAnalysis) -> list[RooflineChart]:
     """The longest launch of each kernel: measured on its own card, and forecast on the other."""
     longest, charts = [group.longest for group in analysis.groups[:_MOST_CHARTED]], []
     if analysis.gpu and longest:
-        card = at_profiled_clock(analysis.gpu, round(longest[0].profiled.core_mhz or 0))
-        own = (
-            (
-                k.name,
-                completed_counts(k, at_profiled_clock(card, round(k.core_mhz or 0)))[0],
-                k.time_s,
-            )
-            for k in (kernel.profiled for kernel in longest)
-        )
+        card = load.at_profiled_clock(analysis.gpu, longest[0].profiled.core_mhz)
+        own = []
+        for kernel in (each.profiled for each in longest):
+            counts, _ = load.completed_counts(kernel, load.at_profiled_clock(card, kernel.core_mhz))
+            own.append((kernel.name, counts, kernel.time_s))
         charts.append(roofline_chart(card, own, measured=True))
     if analysis.to:
         moved = (
@@ -109,25 +94,18 @@ def roofline_charts(analysis: ProfileAnalysis) -> list[RooflineChart]:
     return charts
 
 
-def at_profiled_clock(gpu: Gpu, core_mhz: int) -> Gpu:
-    """Profilers often hold the clock at its base, well under what the card's file gives."""
-    lowest, highest = _PLAUSIBLE_MHZ
-    return adjusted(gpu, core_mhz=core_mhz) if lowest <= core_mhz <= highest else gpu
-
-
 def _analysed(
     kernel: ProfiledKernel, source: Gpu | None, threads: int, to: Gpu | None, objective: Objective
 ) -> AnalysedKernel:
     if (kernel.counts, kernel.quality) == _NO_COUNTERS:
-        return AnalysedKernel(
-            kernel, {}, None, findings(kernel, {}, source, objective), (), None, None
-        )
-    source = source and within_power_limit(kernel, source)
-    busy = busy_shares(kernel, source)
+        found = findings(kernel, {}, source, objective)
+        return AnalysedKernel(kernel, {}, None, found, (), None, None)
+    source = source and load.within_power_limit(kernel, source)
+    busy = load.busy_shares(kernel, source)
     return AnalysedKernel(
         profiled=kernel,
         busy=busy,
-        limiter=limiter_of(busy),
+        limiter=load.limiter_of(busy),
         findings=findings(kernel, busy, source, objective),
         components=halvings(kernel, busy, source, objective),
         modelled=drawn(kernel, busy, source),

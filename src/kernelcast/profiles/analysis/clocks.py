@@ -11,8 +11,7 @@ from kernelcast.forecaster.operating_points import Objective, axis_values, cost
 from kernelcast.gpus import Gpu, adjusted
 from kernelcast.power import EVENTS, Activity, activity_of_shares, dilation, draw_of, settled_mhz
 from kernelcast.profiles import GpuLog
-from kernelcast.profiles.analysis.analyser import at_profiled_clock
-from kernelcast.profiles.analysis.load import activity, within_power_limit
+from kernelcast.profiles.analysis.load import activity, at_profiled_clock, within_power_limit
 from kernelcast.profiles.analysis.records import KernelGroup, ProfileAnalysis
 from kernelcast.profiles.logs import mean_where
 
@@ -136,12 +135,8 @@ def _works(
     notes = [] if timed or len(kept) == 1 else ["With no durations, all kernels weigh the same."]
     if left_out := len(groups) - len(kept):
         notes.append(f"Left out as short or untimed: {left_out:,} of {len(groups):,} kernels.")
-    times_s = [_total_s(group) or 1 / len(kept) for group in kept]
-    return (
-        [_profiled(*each, log, gpu) for each in zip(kept, times_s, strict=True)],
-        bool(timed),
-        notes,
-    )
+    works = [_profiled(group, _total_s(group) or 1 / len(kept), log, gpu) for group in kept]
+    return works, bool(timed), notes
 
 
 def _total_s(group: KernelGroup) -> float:
@@ -151,21 +146,20 @@ def _total_s(group: KernelGroup) -> float:
 def _profiled(group: KernelGroup, total_s: float, log: GpuLog | None, gpu: Gpu) -> _Work:
     """Every launch of a kernel is taken to load the card as its longest does."""
     kernel, busy = group.longest.profiled, group.longest.busy
-    mhz = kernel.core_mhz or (log and log.core_mhz)
-    card = at_profiled_clock(gpu, round(mhz)) if mhz else within_power_limit(kernel, gpu)
+    logged_mhz = log.core_mhz if log else None
+    mhz = kernel.core_mhz or logged_mhz
+    card = at_profiled_clock(gpu, mhz) if mhz else within_power_limit(kernel, gpu)
     one = activity(kernel, busy, card)
     events = {name: count * total_s / one.time_s for name, count in one.events.items()}
     of_peak = kernel.quality.dram_utilisation
     dram_busy = busy.get("dram") if of_peak is None else _of_sustained(of_peak, gpu)
     # A log of another run may be at another clock than the profiler held.
-    same_clock = not (log and log.core_mhz) or math.isclose(
-        log.core_mhz, card.core_mhz, rel_tol=0.05
-    )
+    same_clock = not logged_mhz or math.isclose(logged_mhz, card.core_mhz, rel_tol=0.05)
     return _Work(card, Activity(total_s, events), dram_busy, kernel.power_w if same_clock else None)
 
 
 def _logged(log: GpuLog, gpu: Gpu, time_s: float) -> _Work:
-    shares, card = _logged_shares(log), at_profiled_clock(gpu, round(log.core_mhz or 0))
+    shares, card = _logged_shares(log), at_profiled_clock(gpu, log.core_mhz)
     running = shares.get("running") or 1.0
     dram_busy = _of_sustained(shares["dram"] / running, gpu) if "dram" in shares else None
     seen = replace(activity_of_shares(shares, time_s, card), busy_share=running)

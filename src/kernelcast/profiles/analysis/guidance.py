@@ -57,11 +57,8 @@ def halvings(
     kernel: ProfiledKernel, busy: Busy, gpu: Gpu | None, objective: Objective
 ) -> tuple[Saving, ...]:
     """What halving the work of each component would save, best first."""
-    halved = (
-        _halved(name, busy)
-        for name in sorted(busy, key=busy.__getitem__, reverse=True)
-        if busy[name]
-    )
+    busiest_first = sorted(busy, key=busy.__getitem__, reverse=True)
+    halved = (_halved(name, busy) for name in busiest_first if busy[name])
     savings = (Saving(c.component, *_savings(c, busy, kernel, gpu)) for c in halved)
     return _ranked(savings, objective)
 

@@ -17,6 +17,7 @@ Busy: TypeAlias = Mapping[str, float]
 SATURATED = 0.6
 """A component busier than this sets the pace. Below it, the kernel mostly waits."""
 CORE = ("issue", *peaks.ARITHMETIC, "tensor", "sm")
+_PLAUSIBLE_MHZ = range(100, 5001)
 _REPORTED = ("dram", "l2", "l1", "shared", "issue", *peaks.ARITHMETIC, "tensor")
 
 
@@ -51,6 +52,11 @@ def activity(kernel: ProfiledKernel, busy: Busy, gpu: Gpu) -> Activity:
         return activity_of_shares(busy, 1.0, gpu)
     shares = activity_of_shares(busy, kernel.time_s, gpu)
     return replace(shares, events={**shares.events, **activity_of(kernel.counts, 1.0).events})
+
+
+def at_profiled_clock(gpu: Gpu, core_mhz: float | None) -> Gpu:
+    """Profilers often hold the clock at its base, well under what the card's file gives."""
+    return adjusted(gpu, mhz) if (mhz := round(core_mhz or 0)) in _PLAUSIBLE_MHZ else gpu
 
 
 def within_power_limit(kernel: ProfiledKernel, gpu: Gpu) -> Gpu:

@@ -7,7 +7,7 @@ from kernelcast.counts import Counts
 from kernelcast.errors import KernelcastError
 from kernelcast.forecast import Limiter
 from kernelcast.gpus import Gpu, adjusted
-from kernelcast.power import EVENTS, Activity, Draw, activity_of, draw_of, settled_mhz
+from kernelcast.power import EVENTS, Activity, activity_of, draw_of, settled_mhz
 from kernelcast.profiles import ProfiledKernel
 from kernelcast.profiles.analysis.load import Busy, activity, completed_counts
 from kernelcast.timing.baselines.peaks import rewarped
@@ -65,7 +65,7 @@ def transfer(
     times = roofs_s(counts, target)
     dram_s = times.pop("dram", 0.0)
     core = max(times.values(), default=0.0) * target.core_mhz
-    plain = _settled(events, target, _Pace(core, dram_s))
+    plain = _settled(events, target, core, dram_s)
     scaled = efficiency = None
     if source and (measured_s := kernel.time_s):
         on_chip_s = measured_s * max(busy.get(name, 0.0) for name in _BEYOND_THE_ROOFLINE)
@@ -74,28 +74,20 @@ def transfer(
             # The work of a cache or an unnamed unit is taken to follow SMs × clock.
             core = max(core, on_chip_s * source.core_mhz * source.sms / target.sms)
             stretch = (measured_s - fixed_s) / explained_s
-            scaled = _settled(events, target, _Pace(stretch * core, stretch * dram_s, fixed_s))
+            scaled = _settled(events, target, stretch * core, stretch * dram_s, fixed_s)
             efficiency = explained_s / measured_s
     return Transfer(plain, estimate.limiter, scaled, efficiency, counts, tuple(assumptions))
 
 
-@dataclass(frozen=True)
-class _Pace:
-    """How a kernel's time follows the core clock of the other card."""
+def _settled(
+    events: Mapping[str, float], gpu: Gpu, megacycles: float, dram_s: float, fixed_s: float = 0.0
+) -> MovedLaunch:
+    """At the clock that the power limit allows. Only the core's `megacycles` follow the clock."""
 
-    core_megacycles: float
-    dram_s: float
-    fixed_s: float = 0.0
+    def at(card: Gpu) -> MovedLaunch:
+        time_s = fixed_s + max(megacycles / card.core_mhz, dram_s)
+        if drawn := draw_of(Activity(time_s, events), card):
+            return MovedLaunch(time_s, card.core_mhz, drawn.power_w, drawn.energy_j)
+        return MovedLaunch(time_s, card.core_mhz, None, None)
 
-    def time_s(self, core_mhz: float) -> float:
-        return self.fixed_s + max(self.core_megacycles / core_mhz, self.dram_s)
-
-
-def _settled(events: Mapping[str, float], gpu: Gpu, pace: _Pace) -> MovedLaunch:
-    def drawn(card: Gpu) -> Draw | None:
-        return draw_of(Activity(pace.time_s(card.core_mhz), events), card)
-
-    core_mhz = settled_mhz(gpu, lambda card: found.power_w if (found := drawn(card)) else 0.0)
-    if settled := drawn(adjusted(gpu, core_mhz)):
-        return MovedLaunch(pace.time_s(core_mhz), core_mhz, settled.power_w, settled.energy_j)
-    return MovedLaunch(pace.time_s(core_mhz), core_mhz, None, None)
+    return at(adjusted(gpu, settled_mhz(gpu, lambda card: at(card).power_w or 0.0)))

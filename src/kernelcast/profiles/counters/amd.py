@@ -3,25 +3,17 @@
 A warp is a wavefront of 64 lanes here, and operations count all 64.
 """
 
-from kernelcast.profiles.counters.formulas import (
-    Formula,
-    FormulaStep,
-    calc,
-    first,
-    percent,
-    ratio,
-    total,
-)
+from kernelcast.profiles.counters.formulas import Formula, calc, first, percent, ratio, total
 
 _LANES = 64
 _OPERATIONS_IN_A_MOP = 512
 
 
-def _valu(*kinds: str, times: int = 1) -> FormulaStep:
+def _valu(*kinds: str, times: int = 1) -> Formula:
     return total(*(f"SQ_INSTS_VALU_{kind}" for kind in kinds), times=times)
 
 
-def _written(bus: str) -> FormulaStep:
+def _written(bus: str) -> Formula:
     return calc(lambda n, wide: 32 * (n + wide), f"{bus}_WRREQ_sum", f"{bus}_WRREQ_64B_sum")
 
 

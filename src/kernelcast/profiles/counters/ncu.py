@@ -50,6 +50,20 @@ def _l1(access: str) -> FormulaStep:
     return _sum(f"l1tex__t_sectors_pipe_lsu_mem_{access}")
 
 
+def _l2(way: str, crossbar: str) -> FormulaStep:
+    from_sms = _sectors(f"lts__t_sectors_srcunit_tex_op_{way}")
+    return first(from_sms, _sum(crossbar), _sectors(f"lts__t_sectors_op_{way}"))
+
+
+def _dram(way: str) -> FormulaStep:
+    names = f"dram__bytes_{way}", f"dram__bytes_op_{way}"
+    return first(*map(_sum, names), _sectors(f"dram__sectors_{way}"))
+
+
+def _megahertz(*choices: str) -> FormulaStep:
+    return total(first(*choices), times=1e-6)
+
+
 def _efficiency(operation: str) -> FormulaStep:
     name = f"smsp__sass_average_data_bytes_per_sector_mem_global_op_{operation}"
     # With no access of the kind, the metric is 0.
@@ -62,23 +76,10 @@ def _pipe(name: str, *others: str) -> FormulaStep:
 
 
 _LANES = first("smsp__thread_inst_executed_per_inst_executed.ratio", "Avg. Active Threads Per Warp")
-_DRAM_READ = first(
-    _sum("dram__bytes_read"), _sum("dram__bytes_op_read"), _sectors("dram__sectors_read")
-)
-_DRAM_WRITE = first(
-    _sum("dram__bytes_write"), _sum("dram__bytes_op_write"), _sectors("dram__sectors_write")
-)
-_L2_READ, _L2_WRITE = (
-    first(
-        _sectors(f"lts__t_sectors_srcunit_tex_op_{one}"),
-        _sum(crossbar),
-        _sectors(f"lts__t_sectors_op_{one}"),
-    )
-    for one, crossbar in (
-        ("read", "l1tex__m_xbar2l1tex_read_bytes"),
-        ("write", "l1tex__m_l1tex2xbar_write_bytes"),
-    )
-)
+_DRAM_READ, _DRAM_WRITE = _dram("read"), _dram("write")
+_L2_READ = _l2("read", crossbar="l1tex__m_xbar2l1tex_read_bytes")
+_L2_WRITE = _l2("write", crossbar="l1tex__m_l1tex2xbar_write_bytes")
+_CONFLICTS = "l1tex__data_bank_conflicts_pipe_lsu_mem_shared"
 _TENSOR_TYPES = (
     "fp16_dst_fp16",
     "fp16_dst_fp32",
@@ -135,13 +136,8 @@ FIELDS: dict[str, Formula] = {
     "load_efficiency": _efficiency("ld"),
     "store_efficiency": _efficiency("st"),
     "shared_conflict_wavefronts": first(
-        total(
-            *(
-                _sum(f"l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_{one}")
-                for one in ("ld", "st")
-            )
-        ),
-        _sum("l1tex__data_bank_conflicts_pipe_lsu_mem_shared"),
+        total(_sum(f"{_CONFLICTS}_op_ld"), _sum(f"{_CONFLICTS}_op_st")),
+        _sum(_CONFLICTS),
         "derived__memory_l1_wavefronts_shared_excessive",
     ),
     "active_lanes": total(_LANES, times=1 / 32),
@@ -191,16 +187,10 @@ FIELDS: dict[str, Formula] = {
         total("launch__shared_mem_per_block_static", "launch__shared_mem_per_block_dynamic"),
         total("Static Shared Memory Per Block", "Dynamic Shared Memory Per Block"),
     ),
-    "core_mhz": total(
-        first(
-            "gpc__cycles_elapsed.avg.per_second",
-            "sm__cycles_elapsed.avg.per_second",
-            "SM Frequency",
-        ),
-        times=1e-6,
+    "core_mhz": _megahertz(
+        "gpc__cycles_elapsed.avg.per_second", "sm__cycles_elapsed.avg.per_second", "SM Frequency"
     ),
-    "mem_mhz": total(
-        first("dram__cycles_elapsed.avg.per_second", "DRAM Frequency", "Memory Frequency"),
-        times=1e-6,
+    "mem_mhz": _megahertz(
+        "dram__cycles_elapsed.avg.per_second", "DRAM Frequency", "Memory Frequency"
     ),
 }

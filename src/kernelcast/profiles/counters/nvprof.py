@@ -5,7 +5,6 @@ import math
 from kernelcast.profiles.counters.formulas import (
     TIME,
     Formula,
-    FormulaStep,
     calc,
     first,
     percent,
@@ -15,15 +14,12 @@ from kernelcast.profiles.counters.formulas import (
 )
 
 
-def _bytes(name: str) -> FormulaStep:
-    return first(
-        total(f"{name}_transactions", times=32),
-        f"{name}_bytes",
-        product(f"{name}_throughput", TIME),
-    )
+def _bytes(name: str) -> Formula:
+    by_rate = product(f"{name}_throughput", TIME)
+    return first(total(f"{name}_transactions", times=32), f"{name}_bytes", by_rate)
 
 
-def _unfused(precision: str) -> FormulaStep:
+def _unfused(precision: str) -> Formula:
     name = f"flop_count_{precision}"
     return first(
         total(f"{name}_add", f"{name}_mul"),
@@ -31,27 +27,27 @@ def _unfused(precision: str) -> FormulaStep:
     )
 
 
-def _warps(thread_instructions: str) -> FormulaStep:
+def _warps(thread_instructions: str) -> Formula:
     lanes = first("warp_nonpred_execution_efficiency", "warp_execution_efficiency")
     return ratio(thread_instructions, lanes, times=100 / 32)
 
 
-def _level(*names: str) -> FormulaStep:
+def _level(*names: str) -> Formula:
     return total(first(*(f"{name}_utilization" for name in names)), times=0.1)
 
 
-def _efficiency(name: str) -> FormulaStep:
+def _efficiency(name: str) -> Formula:
     """It is 0 with no access of the kind, and above 100% when lanes share an address."""
     return calc(lambda value: min(1.0, value / 100) or math.nan, name)
 
 
-def _replays(access: str) -> FormulaStep:
+def _replays(access: str) -> Formula:
     """Transactions beyond one for each request. Wide accesses need some without a conflict."""
     name = f"shared_{access}_transactions"
     return calc(lambda count, each: count - count / max(1, each), name, f"{name}_per_request")
 
 
-def _sectors(access: str, l2: str) -> FormulaStep:
+def _sectors(access: str, l2: str) -> Formula:
     """A transaction's size depends on the architecture; that of L2 is always 32 bytes."""
     scaled = product(ratio(f"{access}_throughput", f"{l2}_throughput"), f"{l2}_transactions")
     return first(calc(_exact, scaled, f"{access}_transactions"), f"{access}_transactions")

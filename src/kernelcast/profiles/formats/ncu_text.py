@@ -5,7 +5,7 @@ import sys
 
 from kernelcast.profiles.formats.ncu_values import clock_s, put_arch, put_metric, put_rule, shape
 from kernelcast.profiles.launches import ProfiledRow
-from kernelcast.profiles.source import ExportFile, Format
+from kernelcast.profiles.source import ExportFile, Format, HeaderLine
 
 _TITLE_END = re.compile(
     r", (?:Context \d+, Stream \d+|Invocations (?P<a>\d[\d.,]*)|(?P<b>\d[\d.,]*) invocations?)"
@@ -67,12 +67,8 @@ def _start(source: ExportFile, line: str) -> ProfiledRow | None:
     return launch
 
 
-FORMATS = (
-    Format(
-        "ncu text",
-        "ncu",
-        lambda header: _TITLE_END.search(header.text) or _CAPABILITY.fullmatch(header.text.strip()),
-        _read,
-        localised=True,
-    ),
-)
+def _begins(header: HeaderLine) -> object:
+    return _TITLE_END.search(header.text) or _CAPABILITY.fullmatch(header.text.strip())
+
+
+FORMATS = (Format("ncu text", "ncu", _begins, _read, localised=True),)

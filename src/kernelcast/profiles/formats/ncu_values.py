@@ -59,10 +59,8 @@ def put_arch(source: ExportFile, capability: str) -> None:
 def shape(source: ExportFile, text: str) -> Shape | None:
     """A grid or block, as `(1024, 1, 1)` or as a total."""
     if not text.startswith("("):
-        return source.shape([text])
-    return source.shape(
-        [size.strip() for size in text.strip("()").split(", " if " " in text else ",")]
-    )
+        return source.shape(text)
+    return source.shape(*map(str.strip, text.strip("()").split(", " if " " in text else ",")))
 
 
 def clock_s(text: str) -> float | None:

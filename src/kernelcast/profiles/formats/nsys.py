@@ -18,8 +18,8 @@ def _read(source: ExportFile) -> None:
         if time_ns and not name(row).startswith("["):
             launch = ProfiledRow(sys.intern(name(row)), numbers.integer(calls(row)) or 1)
             launch.time_s, launch.registers = time_ns / 1e9, numbers.integer(registers(row))
-            launch.grid = source.shape([size(row) for size in grid])
-            launch.block = source.shape([size(row) for size in block])
+            launch.grid = source.shape(*[size(row) for size in grid])
+            launch.block = source.shape(*[size(row) for size in block])
             source.export.launches.append(launch)
             if device(row):
                 source.export.devices.add(re.sub(r" \(\d+\)$", "", device(row)))

@@ -4,7 +4,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 
-from kernelcast.profiles.launches import ProfiledRow
+from kernelcast.profiles.launches import ProfiledRow, Shape
 from kernelcast.profiles.numbers import SECONDS, split_unit, unit_scale
 from kernelcast.profiles.source import ExportFile, Format, HeaderLine
 from kernelcast.support.tables import column_key, split_cells
@@ -56,7 +56,7 @@ class _Reader:
 
     def _csv_row(self, line: str) -> _Row | None:
         cells = self.source.fit(line, split_cells(line, self.header.delimiter), self.header)
-        return self._row(cells) if cells else None
+        return dict(zip(self.header.keys, cells, strict=True)) if cells else None
 
     def _text_row(self, line: str) -> _Row | None:
         line, keys = line.strip(), self.header.keys
@@ -77,13 +77,10 @@ class _Reader:
         else:
             cells = _GAP.split(line, len(keys) - 1)
         if len(cells) == len(keys):
-            return self.above | self._row(cells)
+            return self.above | dict(zip(keys, cells, strict=True))
         if line[:1].isdigit():
             self.source.skip()
         return None
-
-    def _row(self, cells: list[str]) -> _Row:
-        return dict(zip(self.header.keys, cells, strict=True))
 
     def _value(self, row: _Row, key: str, timed: bool = False) -> float | None:
         """A cell in base units. Its unit is glued to it or stands in the row of units."""
@@ -104,6 +101,10 @@ class _Reader:
         if row.get("device"):
             self.source.export.devices.add(re.sub(r" \(\d+\)$", "", row["device"]))
         return launch
+
+    def _shape(self, row: _Row, what: str) -> Shape | None:
+        sizes = row.get(f"{what}_size", "").strip("()").split()
+        return self.source.shape(*sizes or [row.get(f"{what}_{axis}", "") for axis in "xyz"])
 
     def _time(self, launch: ProfiledRow, row: _Row, key: str) -> None:
         launch.time_s = self._value(row, key, timed=True) or None
@@ -144,13 +145,7 @@ class _Reader:
         launch = self._start(re.sub(r" \[\d+\]$", "", row["name"]), row)
         self._value(row, "start")  # Its many digits show the file's decimal mark.
         self._time(launch, row, "duration")
-        launch.grid, launch.block = (
-            self.source.shape(
-                row.get(f"{what}_size", "").strip("()").split()
-                or [row.get(f"{what}_{axis}", "") for axis in "xyz"]
-            )
-            for what in ("grid", "block")
-        )
+        launch.grid, launch.block = self._shape(row, "grid"), self._shape(row, "block")
         registers = row.get("regs") or row.get("registers_per_thread", "")
         launch.registers = self.source.numbers.integer(registers)
         keys = ("ssmem", "dsmem") if self.text else ("static_smem", "dynamic_smem")

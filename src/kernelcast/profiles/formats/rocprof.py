@@ -35,8 +35,8 @@ def _launch_maker(source: ExportFile) -> Callable[[Sequence[str]], ProfiledRow]:
 
     def make(row: Sequence[str]) -> ProfiledRow:
         launch = ProfiledRow(sys.intern(name(row)), dispatch=integer(dispatch(row)))
-        launch.block = source.shape([size(row) for size in block])
-        launch.grid = source.shape([size(row) for size in grid], per=launch.block)
+        launch.block = source.shape(*[size(row) for size in block])
+        launch.grid = source.shape(*[size(row) for size in grid], per=launch.block)
         launch.registers, launch.shared_bytes = integer(registers(row)), integer(shared(row))
         if (time_ns := integer(duration(row))) and time_ns > 0:
             launch.time_s = time_ns / 1e9
@@ -115,30 +115,19 @@ def _read_stats(source: ExportFile) -> None:
             source.export.launches.append(launch)
 
 
-def _is_stats(header: HeaderLine) -> bool:
-    return header.has("name", "calls", "totaldurationns")
+def _having(*keys: str) -> Callable[[HeaderLine], bool]:
+    return lambda header: header.has(*keys)
 
 
+_STATS = ("name", "calls", "totaldurationns")
+_COUNTER_ROWS = _having("kernel_name", "counter_name", "counter_value")
+_TRACE = _having("kernel_name", "start_timestamp", "grid_size_x")
+_COMPUTE = _having("kernel_name", "dispatch_id")
 FORMATS = (
-    Format(
-        "rocprofv3 counter collection",
-        "rocprofv3",
-        lambda header: header.has("kernel_name", "counter_name", "counter_value"),
-        _read_counter_rows,
-    ),
-    Format(
-        "rocprofv3 kernel trace",
-        "rocprofv3",
-        lambda header: header.has("kernel_name", "start_timestamp", "grid_size_x"),
-        _read_dispatches,
-    ),
-    Format(
-        "rocprof-compute CSV",
-        "rocprof-compute",
-        lambda header: header.has("kernel_name", "dispatch_id"),
-        _read_dispatches,
-    ),
-    Format("rocprof results", "rocprof", lambda h: h.has("kernelname", "index"), _read_dispatches),
-    Format("rocprofv3 stats", "rocprofv3", lambda h: _is_stats(h) and h.has("minns"), _read_stats),
-    Format("rocprof stats", "rocprof", _is_stats, _read_stats),
+    Format("rocprofv3 counter collection", "rocprofv3", _COUNTER_ROWS, _read_counter_rows),
+    Format("rocprofv3 kernel trace", "rocprofv3", _TRACE, _read_dispatches),
+    Format("rocprof-compute CSV", "rocprof-compute", _COMPUTE, _read_dispatches),
+    Format("rocprof results", "rocprof", _having("kernelname", "index"), _read_dispatches),
+    Format("rocprofv3 stats", "rocprofv3", _having(*_STATS, "minns"), _read_stats),
+    Format("rocprof stats", "rocprof", _having(*_STATS), _read_stats),
 )

@@ -3,10 +3,11 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import asdict, fields
+from typing import Any
 
 from kernelcast.profiles import GpuLog
 from kernelcast.profiles.analysis.other_card import Transfer
-from kernelcast.profiles.analysis.records import AnalysedKernel, KernelGroup, ProfileAnalysis
+from kernelcast.profiles.analysis.records import AnalysedKernel, ProfileAnalysis
 from kernelcast.support.documents import Document, to_json, to_json_line
 
 _KERNELS_IN_A_PART = 1000
@@ -42,7 +43,7 @@ def _summary(analysis: ProfileAnalysis) -> Document:
         "collect_command": analysis.collect_command,
         "notes": analysis.notes,
         "power_log": profile.log and [_log(gpu) for gpu in profile.log.gpus],
-        "groups": [_group(group) for group in analysis.groups],
+        "groups": [_fields(group, but="longest") for group in analysis.groups],
     }
 
 
@@ -51,13 +52,13 @@ def _log(log: GpuLog) -> Document:
     return {**{key: getattr(log, key) for key in _LOG_KEYS}, **samples}
 
 
-def _group(group: KernelGroup) -> Document:
-    return {f.name: getattr(group, f.name) for f in fields(group) if f.name != "longest"}
+def _fields(record: Any, but: str = "") -> Document:
+    """Unlike `asdict`, it copies nothing."""
+    return {f.name: getattr(record, f.name) for f in fields(record) if f.name != but}
 
 
 def _kernel(kernel: AnalysedKernel) -> Document:
-    profiled, modelled = kernel.profiled, kernel.modelled
-    quality = ((f.name, getattr(profiled.quality, f.name)) for f in fields(profiled.quality))
+    profiled = kernel.profiled
     return {
         **{key: getattr(profiled, key) for key in _LAUNCH_KEYS},
         "power_w": kernel.power_w,
@@ -69,16 +70,10 @@ def _kernel(kernel: AnalysedKernel) -> Document:
             {**asdict(saving), "busy": kernel.busy[saving.component]}
             for saving in kernel.components
         ],
-        "modelled": modelled
-        and {
-            "power_w": modelled.power_w,
-            "energy_j": modelled.energy_j,
-            "components_j": modelled.components_j,
-            "unknown": modelled.unknown,
-        },
+        "modelled": kernel.modelled and _fields(kernel.modelled),
         "to": kernel.to and _transfer(kernel.to),
-        "counts": {f.name: getattr(profiled.counts, f.name) for f in fields(profiled.counts)},
-        "quality": dict(quality),
+        "counts": _fields(profiled.counts),
+        "quality": _fields(profiled.quality),
     }
 
 

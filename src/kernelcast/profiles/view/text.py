@@ -36,7 +36,9 @@ def profile_text(analysis: ProfileAnalysis) -> list[str]:
         gpus = [log.busiest, *(gpu for gpu in log.gpus if gpu is not log.busiest)]
         blocks.append([line for gpu in gpus for line in _log(gpu)])
     blocks.append([line for note in _notes(analysis) for line in paragraph(note, "- ")])
-    blocks.append(_missing(analysis))
+    if analysis.missing:
+        lacking = paragraph(f"Not in the export: {', '.join(analysis.missing)}. To collect them:")
+        blocks.append(lacking + _continued(analysis.collect_command or ""))
     lines = [line for block in blocks if block for line in (*block, "")]
     return lines[:-1] or ["The export holds no kernels."]
 
@@ -93,11 +95,9 @@ def _overview(analysis: ProfileAnalysis) -> list[str]:
 def _detail(group: KernelGroup, analysis: ProfileAnalysis) -> list[str]:
     kernel, title = group.longest, shortened(group.name, WIDTH - 36)
     if group.launches > 1:
-        which = "mean" if kernel.profiled.calls > 1 else "longest"
-        title += (
-            f", the {which} of {kernel.profiled.calls if which == 'mean' else group.launches:,}"
-        )
-        title += " launches"
+        calls = kernel.profiled.calls
+        which = f"mean of {calls:,}" if calls > 1 else f"longest of {group.launches:,}"
+        title += f", the {which} launches"
     lines = [title, *table(list(_facts(kernel, analysis)), indent="  ")]
     for rank, finding in enumerate(kernel.findings, 1):
         lines += paragraph(f"{finding.kind} ({finding.component}) {_saves(finding)}", f"  {rank}. ")
@@ -189,23 +189,12 @@ def _log(log: GpuLog) -> list[str]:
 
 
 def _notes(analysis: ProfileAnalysis) -> Sequence[str]:
-    cards = dict.fromkeys(
-        card.id
-        for card, used in (
-            (analysis.gpu, any(group.longest.modelled for group in analysis.groups)),
-            (analysis.to, any(group.longest.to for group in analysis.groups)),
-        )
-        if card and used and card.power_basis == "scaled"
-    )
+    longest = [group.longest for group in analysis.groups]
+    own, other = any(k.modelled for k in longest), any(k.to for k in longest)
+    used = (analysis.gpu if own else None, analysis.to if other else None)
+    cards = dict.fromkeys(card.id for card in used if card and card.power_basis == "scaled")
     scaled = f"The power figures of {' and '.join(cards)} are scaled from another card's."
     return [*analysis.notes, *[scaled] * bool(cards)]
-
-
-def _missing(analysis: ProfileAnalysis) -> list[str]:
-    if not analysis.missing:
-        return []
-    lines = paragraph(f"Not in the export: {', '.join(analysis.missing)}. To collect them:")
-    return lines + _continued(analysis.collect_command or "")
 
 
 def _continued(command: str) -> list[str]:
