@@ -37,8 +37,8 @@ def diff(
     as_json: options.Json = False,
 ) -> None:
     """Explain what changed between two saved forecasts. Exits 1 if a gate fails."""
-    from kernelcast.comparison import view as view
-    from kernelcast.comparison.sarif import difference_sarif, repository_root
+    from kernelcast.comparison import view
+    from kernelcast.comparison.sarif import difference_sarif
     from kernelcast.support.files import write_whole
 
     for output in filter(None, (markdown, sarif)):
@@ -50,7 +50,7 @@ def diff(
     if markdown:
         write_whole(markdown, view.difference_markdown(found).encode(errors="replace"))
     if sarif:
-        write_whole(sarif, difference_sarif(found, repository_root(Path.cwd()), new).encode())
+        write_whole(sarif, difference_sarif(found, new).encode())
     show(as_json, view.difference_document(found), view.difference_text(found))
     if not found.passed:
         raise Exit(1)

@@ -15,8 +15,7 @@ def doctor(
     as_json: options.Json = False,
 ) -> None:
     """Show the toolchain, extras, devices and cache. Exits 1 if a forecast would lack a tool."""
-    from kernelcast.doctor import diagnose
-    from kernelcast.doctor import view as view
+    from kernelcast.doctor import diagnose, view
     from kernelcast.toolchain.cache_contents import clear_cache
 
     if clear:

@@ -10,6 +10,8 @@ from kernelcast.cli import options
 from kernelcast.cli.output import check_output, show
 from kernelcast.cli.progress import progress
 from kernelcast.errors import KernelcastError
+from kernelcast.support.files import write_whole
+from kernelcast.support.images import image_format
 
 
 def validate(
@@ -44,16 +46,13 @@ def validate(
 ) -> None:
     """Score forecasts against measured times."""
     from kernelcast.accuracy.view import rows_csv, validation_document, validation_text
-    from kernelcast.support.files import write_whole
     from kernelcast.tuning.problem import read_problem
 
     parsed = read_problem(problem)
     for output in filter(None, (plot, rows)):
         check_output(output, (problem, measured, parsed.source, Path(gpu)))
     if plot:
-        from kernelcast.support import images
-
-        images.image_format(plot)
+        image_format(plot)
         if rows and rows.resolve() == plot.resolve():
             raise KernelcastError(f"--plot and --rows both name {plot}; give each its own file")
     with progress("Forecasting rows") as report:
@@ -75,5 +74,5 @@ def validate(
     if plot:
         from kernelcast.accuracy.plot import validation_plot
 
-        write_whole(plot, validation_plot(validation, images.image_format(plot)))
+        write_whole(plot, validation_plot(validation, image_format(plot)))
     show(as_json, validation_document(validation), validation_text(validation))

@@ -2,13 +2,15 @@
 
 import math
 import re
+from collections import UserDict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from kernelcast.comparison.changes import by_name, counterpart
 from kernelcast.errors import KernelcastError
 from kernelcast.forecaster.saved import Figure, SavedForecast
-from kernelcast.support.expressions import Value, evaluate
+from kernelcast.support.expressions import evaluate
 
 _OLD = re.compile(r"\bold\.(?=[A-Za-z_])")
 
@@ -56,27 +58,19 @@ class _UnknownError(Exception):
     """The condition asked for a figure that was not saved."""
 
 
-class _Watched(Mapping[str, Value]):
+class _Watched(UserDict[str, Any]):
     """Figures by name, with a record of those that were read."""
 
     def __init__(self, figures: Mapping[str, Figure]) -> None:
-        self._figures = figures
+        super().__init__(figures)
         self.read: dict[str, Figure] = {}
 
-    def __getitem__(self, name: str) -> Value:
-        value = self.read[name.replace("old_", "old.")] = self._figures[name]
+    def __getitem__(self, name: str) -> Figure:
+        value: Figure = self.data[name]
+        self.read[name.replace("old_", "old.")] = value
         if value is None:
             raise _UnknownError
         return value
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._figures)
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._figures
-
-    def __len__(self) -> int:
-        return len(self._figures)
 
 
 def _checked(

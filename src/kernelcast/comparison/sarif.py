@@ -21,8 +21,10 @@ _GATES = {
 _REASONS = 3
 
 
-def difference_sarif(difference: Difference, root: Path, fallback: Path) -> str:
-    """Paths are relative to `root`. A result with no line there points at the file `fallback`."""
+def difference_sarif(difference: Difference, fallback: Path) -> str:
+    """Paths are within the current repository. A result with no line there points at `fallback`."""
+    here = Path.cwd()
+    root = next((each for each in (here, *here.parents) if (each / ".git").exists()), here)
     new, rules, results = difference.new, {}, []
 
     def add(rule: str, title: str, level: str, text: str, near: Iterable[Remark]) -> None:
@@ -59,10 +61,6 @@ def difference_sarif(difference: Difference, root: Path, fallback: Path) -> str:
         "results": results,
     }
     return json.dumps({"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
-
-
-def repository_root(folder: Path) -> Path:
-    return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
 
 
 def _message(text: str) -> Document:

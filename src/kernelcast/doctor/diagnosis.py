@@ -1,12 +1,13 @@
 """The `Diagnosis` record, and the looks that fill it."""
 
-import importlib.metadata
+import functools
 import itertools
 import platform
 import re
 import shutil
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 
 from kernelcast import __version__
@@ -69,22 +70,19 @@ def diagnose() -> Diagnosis:
 
 
 def _tools() -> Iterator[Tool]:
-    def nvrtc(cuda: int) -> Tool:
-        def find() -> Path:
-            return locate.find_nvrtc(cuda)
-
-        return _tool(
-            f"NVRTC {cuda}", cuda == DEFAULT_CUDA, find, lambda p: nvrtc_name(p).split()[-1]
-        )
-
-    yield nvrtc(DEFAULT_CUDA)
+    yield _nvrtc(DEFAULT_CUDA)
     yield _tool("CUDA headers", True, _headers)
     yield _tool("nvdisasm", True, lambda: locate.find_utility("nvdisasm"), _release)
     yield _tool("cuobjdump", True, lambda: locate.find_utility("cuobjdump"), _release)
     yield _tool("nvcc", False, _nvcc, _release)
     yield _tool("g++", False, _host_compiler)
     yield _tool("Triton", False, _triton, lambda _: import_triton().__version__)
-    yield from (nvrtc(cuda) for cuda in reversed(locate.VERSIONS) if cuda != DEFAULT_CUDA)
+    yield from (_nvrtc(cuda) for cuda in reversed(locate.VERSIONS) if cuda != DEFAULT_CUDA)
+
+
+def _nvrtc(cuda: int) -> Tool:
+    find = functools.partial(locate.find_nvrtc, cuda)
+    return _tool(f"NVRTC {cuda}", cuda == DEFAULT_CUDA, find, lambda p: nvrtc_name(p).split()[-1])
 
 
 def _tool(
@@ -140,12 +138,8 @@ def _extras() -> Iterator[Extra]:
     for name, requirements in extras().items():
         if name != "dev":
             packages = (re.split(r"[<>=!~]", each)[0] for each in requirements)
-            missing = tuple(package for package in packages if not _is_installed(package))
+            missing = tuple(p for p in packages if not any(metadata.distributions(name=p)))
             yield Extra(name, missing, pip_install(*requirements))
-
-
-def _is_installed(package: str) -> bool:
-    return any(importlib.metadata.distributions(name=package))
 
 
 def _devices(backend: str) -> Iterator[FoundDevice]:
