@@ -20,7 +20,6 @@ from kernelcast.bench.workspace import KERNELS
 from kernelcast.launch import Buffer
 from kernelcast.sass import parse_kernel
 from kernelcast.sass.costs import tensor_fmas
-from kernelcast.sass.listing import function_names
 from kernelcast.sass.opcodes import Unit
 from kernelcast.sass.operands import Kind
 from kernelcast.toolchain import BuildOptions, disassemble, list_kernels
@@ -86,7 +85,7 @@ def module(source, arch, flags):
     """Each kernel of a source with its own section of the listing, which is quicker to parse."""
     binaries = list_kernels(KERNELS / f"{source}.cu", arch, BuildOptions(flags=flags))
     parts = re.split(r"(?=\.section\s+\.text\.)", disassemble(binaries[0].cubin))
-    sections = {function_names(part)[0]: part for part in parts[1:]}
+    sections = {re.match(r"\.section\s+\.text\.([^,\s]+)", part)[1]: part for part in parts[1:]}
     return {each.name: replace(each, listing=sections[each.symbol]) for each in binaries}
 
 

@@ -6,7 +6,6 @@ A set of pointers is an integer with one bit for each eight bytes of the paramet
 from dataclasses import dataclass
 
 from kernelcast.sass import Kernel
-from kernelcast.sass.flow import Ending
 from kernelcast.sass.instruction import Operation
 from kernelcast.sass.operands import NONE, PREDICATE, Kind, Operand
 
@@ -37,7 +36,7 @@ class Effects:
 
 def find_effects(kernel: Kernel) -> Effects:
     blocks, effects = kernel.flow.blocks, Effects()
-    returns = [after for b in blocks if b.ending is Ending.CALL for after in b.successors]
+    following = kernel.flow.following(range(len(blocks)))
     entering: dict[int, dict[int, int]] = {0: {}}
     pending = {0}
     while pending:
@@ -47,8 +46,7 @@ def find_effects(kernel: Kernel) -> Effects:
             _step(instruction.op, held, effects, kernel.binary.parameter_base)
         if effects.stored != stored:
             pending.update(entering)
-        back = returns if block.ending is Ending.RETURN else ()
-        for after in (*block.successors, *block.targets, *back):
+        for after in following[number]:
             before = entering.get(after)
             merged = dict(before or {})
             for register, pointers in held.items():

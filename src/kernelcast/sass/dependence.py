@@ -1,6 +1,5 @@
 """Which addresses depend on loaded data."""
 
-from kernelcast.sass.flow import Ending
 from kernelcast.sass.kernel import Kernel
 from kernelcast.sass.opcodes import Space
 from kernelcast.sass.operands import Kind
@@ -11,7 +10,7 @@ _DATA_SPACES = (Space.GLOBAL, Space.SHARED, Space.GENERIC)
 def indirect_accesses(kernel: Kernel) -> set[int]:
     """The gathers and scatters: instructions whose address may come from memory."""
     blocks, indirect = kernel.flow.blocks, set[int]()
-    returns = [b.successors[0] for b in blocks if b.ending is Ending.CALL and b.successors]
+    following = kernel.flow.following(range(len(blocks)))
     loaded_on_entry, pending = {0: 0}, [0]
     while pending:
         block = blocks[number := pending.pop()]
@@ -24,8 +23,7 @@ def indirect_accesses(kernel: Kernel) -> set[int]:
                 loaded |= op.writes
             elif op.guard is None:
                 loaded &= ~op.writes
-        following = returns if block.ending is Ending.RETURN else block.targets
-        for successor in {*block.successors, *following}:
+        for successor in following[number]:
             before = loaded_on_entry.get(successor)
             if before is None or loaded & ~before:
                 loaded_on_entry[successor] = loaded | (before or 0)

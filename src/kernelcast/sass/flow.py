@@ -1,7 +1,7 @@
 """Control flow: basic blocks, their order, and loops."""
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
@@ -65,6 +65,16 @@ class Flow:
     def innermost(self, block: int) -> Loop | None:
         around = (loop for loop in self.loops.values() if block in loop.body)
         return min(around, key=lambda loop: len(loop.body), default=None)
+
+    def following(self, among: Collection[int]) -> dict[int, set[int]]:
+        """Each of these blocks' successors, with calls entered and returns going to any caller."""
+        blocks = {number: self.blocks[number] for number in among}
+        returns = [after for b in blocks.values() if b.calls for after in b.successors]
+        return {
+            number: {*b.successors, *(returns if b.ending is Ending.RETURN else b.targets)}
+            & blocks.keys()
+            for number, b in blocks.items()
+        }
 
     def recurses(self) -> bool:
         """Whether some function can be called again before it has returned."""

@@ -51,11 +51,6 @@ def parse_functions(listing: str) -> dict[str, tuple[Instruction, ...]]:
     return {section.name: _link(section, sections) for section in sections if section.instructions}
 
 
-def function_names(listing: str) -> list[str]:
-    """The symbols of the code sections in a listing."""
-    return re.findall(r"\.section[ \t]+\.text\.([^,\s]+)", listing)
-
-
 def _sections(listing: str) -> list[_Section]:
     sections = [section := _Section("")]
     location: Location | None = None

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from kernelcast.sass.flow import Ending, Flow
+from kernelcast.sass.flow import Flow
 from kernelcast.sass.instruction import Instruction
 from kernelcast.sass.operands import UNIFORM
 
@@ -14,51 +14,28 @@ def live_registers(code: Sequence[Instruction], flow: Flow) -> list[int]:
 
     A predicated write may leave the old value, so that value stays live across it.
     """
-    following = _following(flow)
-    needed, written = _needed_on_entry(code, flow, following), _written(code, flow, following)
-    counts = [0] * len(code)
-    for number in flow.rank:
-        block, live = flow.blocks[number], 0
-        for successor in following[number]:
-            live |= needed[successor]
-        for index in reversed(range(block.start, block.stop)):
-            op = code[index].op
-            held = (live | op.reads | op.writes) & written[index]
-            counts[index] = (held & _GENERAL).bit_count()
-            live = _before(code[index], live)
-    return counts
+    following = flow.following(flow.rank)
+    needed, written = _needed(code, flow, following), _written(code, flow, following)
+    return [
+        ((live | each.op.reads | each.op.writes) & filled & _GENERAL).bit_count()
+        for each, live, filled in zip(code, needed, written, strict=True)
+    ]
 
 
-def _before(instruction: Instruction, live: int) -> int:
-    op = instruction.op
-    return (live if op.guard else live & ~op.writes) | op.reads
-
-
-def _following(flow: Flow) -> dict[int, set[int]]:
-    """Each block's successors, with calls entered and returns going to any caller."""
-    blocks = {number: flow.blocks[number] for number in flow.rank}
-    returns = [b.successors[0] for b in blocks.values() if b.ending is Ending.CALL and b.successors]
-    return {
-        number: {*block.successors, *(returns if block.ending is Ending.RETURN else block.targets)}
-        & blocks.keys()
-        for number, block in blocks.items()
-    }
-
-
-def _needed_on_entry(
-    code: Sequence[Instruction], flow: Flow, following: dict[int, set[int]]
-) -> dict[int, int]:
-    needed, changed = dict.fromkeys(flow.rank, 0), True
+def _needed(code: Sequence[Instruction], flow: Flow, following: dict[int, set[int]]) -> list[int]:
+    """By instruction: the registers that some path from it reads before it writes them."""
+    needed, on_entry, changed = [0] * len(code), dict.fromkeys(flow.rank, 0), True
     while changed:
         changed = False
         for number in reversed(flow.rank):
             block, live = flow.blocks[number], 0
             for successor in following[number]:
-                live |= needed[successor]
-            for instruction in reversed(code[block.start : block.stop]):
-                live = _before(instruction, live)
-            changed |= live != needed[number]
-            needed[number] = live
+                live |= on_entry[successor]
+            for index in reversed(range(block.start, block.stop)):
+                needed[index], op = live, code[index].op
+                live = (live if op.guard else live & ~op.writes) | op.reads
+            changed |= live != on_entry[number]
+            on_entry[number] = live
     return needed
 
 
