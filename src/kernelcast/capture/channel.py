@@ -19,22 +19,20 @@ _POLL_S, _GRACE_S = 0.05, 2.0
 _STDERR = 2
 
 
-class Request(NamedTuple):
-    verb: str
-    numbers: tuple[int, ...]
-    payload: bytes
-
-
 class Reply(NamedTuple):
     value: int = 0
     payload: bytes = b""
+
+
+DONE, INVALID_VALUE, INVALID_CONFIGURATION = Reply(0), Reply(1), Reply(9)
 
 
 class Stop(Exception):
     """Raised by a handler that has recorded all that was asked for."""
 
 
-Handler = Callable[[Request], Reply]
+Handler = Callable[[str, bytes, Sequence[int]], Reply]
+"""It takes a request's verb, payload and numbers."""
 
 
 def run_program(
@@ -86,12 +84,12 @@ def _answer(connection: socket.socket, handler: Handler) -> bool:
     """False once the process has gone."""
     try:
         verb, *numbers, size = _REQUEST.unpack(_receive(connection, _REQUEST.size))
-        request = Request(verb.rstrip(b"\0").decode(), tuple(numbers), _receive(connection, size))
+        payload = _receive(connection, size)
     except (ConnectionError, EOFError):
         return False
     reply = Reply(_STOP)
     try:
-        reply = handler(request)
+        reply = handler(verb.rstrip(b"\0").decode(), payload, numbers)
     finally:
         with contextlib.suppress(ConnectionError):
             connection.sendall(_REPLY.pack(reply.value, len(reply.payload)) + reply.payload)

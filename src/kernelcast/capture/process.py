@@ -1,14 +1,14 @@
-"""Plays the device for one process: a method for each request that runtime/ can send."""
+"""Plays the device for one process: here or in `Graphs`, a method for each request of runtime/."""
 
 import functools
 import math
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from kernelcast.capture import queries
 from kernelcast.capture.arguments import Binder
-from kernelcast.capture.channel import Reply, Request
+from kernelcast.capture.channel import DONE, INVALID_CONFIGURATION, INVALID_VALUE, Reply
 from kernelcast.capture.code import DeviceKernel, RegisteredFatbin
 from kernelcast.capture.graphs import Graphs
 from kernelcast.capture.memory import FollowedAllocation, FollowedMemory
@@ -17,8 +17,6 @@ from kernelcast.capture.records import CaptureError
 from kernelcast.capture.values import Recorded, TensorMaps
 from kernelcast.gpus import Gpu, occupancy
 from kernelcast.launch import Dim3
-
-_DONE, _INVALID_VALUE, _INVALID_CONFIGURATION = Reply(0), Reply(1), Reply(9)
 
 STATIC_RUNTIME = (
     "{program} has the CUDA runtime linked statically, so its calls cannot be seen; link it again "
@@ -40,9 +38,10 @@ class CapturedProcess:
         self._variables: dict[RegisteredFatbin, list[FollowedAllocation]] = {}
         self._streams: set[int] = set()
 
-    def __call__(self, request: Request) -> Reply:
-        handler: Callable[..., Reply | None] = getattr(self, f"_on_{request.verb}")
-        return handler(request.payload, *request.numbers) or _DONE
+    def __call__(self, verb: str, payload: bytes, numbers: Sequence[int]) -> Reply:
+        owner = self._graphs if hasattr(self._graphs, f"_on_{verb}") else self
+        handler: Callable[..., Reply | None] = getattr(owner, f"_on_{verb}")
+        return handler(payload, *numbers) or DONE
 
     def _on_lacks(self, name: bytes, *_: int) -> None:
         raise CaptureError(
@@ -106,7 +105,7 @@ class CapturedProcess:
     def _on_copy(self, data: bytes, to: int, source: int, size: int, stream: int, *_: int) -> Reply:
         origin, allocation = self._memory.find(source), self._memory.find(to)
         if _overruns(origin, source, size) or _overruns(allocation, to, size):
-            return _INVALID_VALUE
+            return INVALID_VALUE
 
         def copy() -> None:
             computed = origin is not None and origin.computed
@@ -119,16 +118,16 @@ class CapturedProcess:
                 allocation.computed |= computed
 
         self._graphs.submit(stream, copy)
-        return _DONE
+        return DONE
 
     def _on_fill(
         self, _payload: bytes, to: int, byte: int, size: int, stream: int, *_: int
     ) -> Reply:
         if not (allocation := self._memory.find(to)) or _overruns(allocation, to, size):
-            return _INVALID_VALUE
+            return INVALID_VALUE
         offset = to - allocation.address
         self._graphs.submit(stream, functools.partial(allocation.write, offset, size, byte))
-        return _DONE
+        return DONE
 
     def _on_tensor_map(self, _payload: bytes, *numbers: int) -> Reply:
         if isinstance(encoded := self._maps.encode(numbers), str):
@@ -156,7 +155,7 @@ class CapturedProcess:
                 f"a launch of {kernel.binary.name} with grid {list(grid)} and block {list(block)} "
                 "is left out: the card would refuse it"
             )
-            return _INVALID_CONFIGURATION
+            return INVALID_CONFIGURATION
 
         def launch() -> None:
             values = self._binder.bind(kernel, raw, self._variables.get(kernel.module, ()))
@@ -170,30 +169,12 @@ class CapturedProcess:
             self._recording.add(recorded, self._graphs.replaying)
 
         self._graphs.submit(stream, launch)
-        return _DONE
+        return DONE
 
     def _is_allowed(self, grid: Dim3, block: Dim3) -> bool:
         bounded = zip(grid + block, queries.MAX_GRID + queries.MAX_BLOCK, strict=True)
         fits = math.prod(block) <= queries.limits_of(self._gpu).threads_per_block
         return fits and all(1 <= extent <= most for extent, most in bounded)
-
-    def _on_record(self, _payload: bytes, event: int, stream: int, *_: int) -> None:
-        self._graphs.record(event, stream)
-
-    def _on_wait(self, _payload: bytes, event: int, stream: int, *_: int) -> None:
-        self._graphs.wait(event, stream)
-
-    def _on_begin_graph(self, _payload: bytes, stream: int, *_: int) -> None:
-        self._graphs.begin(stream)
-
-    def _on_end_graph(self, _payload: bytes, stream: int, graph: int, *_: int) -> Reply:
-        return _DONE if self._graphs.end(stream, graph) else _INVALID_VALUE
-
-    def _on_is_capturing(self, _payload: bytes, stream: int, *_: int) -> Reply:
-        return Reply(self._graphs.is_capturing(stream))
-
-    def _on_launch_graph(self, _payload: bytes, graph: int, *_: int) -> Reply:
-        return _DONE if self._graphs.launch(graph) else _INVALID_VALUE
 
 
 def _overruns(allocation: FollowedAllocation | None, address: int, size: int) -> bool:

@@ -7,6 +7,7 @@ from kernelcast.errors import KernelcastError
 from kernelcast.gpus.gpu import Gpu, Limits
 from kernelcast.sass.costs import timing_of
 from kernelcast.toolchain import KernelBinary
+from kernelcast.toolchain.targets import Target
 
 DEFAULT_SHARED_BYTES = 48 << 10
 MAX_GRID = ((1 << 31) - 1, 65535, 65535)
@@ -38,7 +39,7 @@ def memory_bytes(gpu: Gpu) -> int:
 
 
 def device_properties(gpu: Gpu) -> tuple[Property, ...]:
-    limits, sm = limits_of(gpu), _number(gpu.arch)
+    limits, sm = limits_of(gpu), Target.parse(gpu.arch).number
     memory_hz = (gpu.mem_mhz or 0) * 1e6
     peak = gpu.dram_peak_bytes_per_s or gpu.dram_bytes_per_s
     bus_bits = 32 * round(peak / memory_hz / 8) if memory_hz else 0
@@ -97,14 +98,10 @@ def packed_properties(gpu: Gpu, cuda: int) -> bytes:
 
 def packed_attributes(gpu: Gpu, kernel: KernelBinary) -> bytes:
     """The fields of `cudaFuncAttributes` up to `preferredShmemCarveout`."""
-    limits, sm = limits_of(gpu), _number(kernel.arch)
+    limits, sm = limits_of(gpu), Target.parse(kernel.arch).number
     warp_registers = -(-32 * max(kernel.registers, 1) // limits.register_granularity)
     warps = limits.registers_per_sm // (warp_registers * limits.register_granularity) // 4 * 4
     threads = min(kernel.max_threads or limits.threads_per_block, 32 * warps)
     sizes = kernel.shared_bytes, sum(c.size for c in kernel.constants), kernel.stack_bytes
     dynamic = max(DEFAULT_SHARED_BYTES - kernel.shared_bytes, 0)
     return struct.pack("<3Q7i", *sizes, threads, kernel.registers, sm, sm, 0, dynamic, -1)
-
-
-def _number(arch: str) -> int:
-    return int(arch.removeprefix("sm_").rstrip("af"))

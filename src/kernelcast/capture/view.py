@@ -13,14 +13,8 @@ _MOST_ROWS = 30
 
 
 def capture_document(capture: Capture) -> Document:
-    return {
-        "file": str(capture.path),
-        "gpu": capture.gpu,
-        "launches": [asdict(launch) for launch in capture.launches],
-        "not_forecast": capture.not_forecast,
-        "stopped": capture.stopped,
-        "notes": capture.notes,
-    }
+    facts = asdict(capture)
+    return {"file": str(facts.pop("path")), **facts}
 
 
 def capture_text(capture: Capture) -> list[str]:
