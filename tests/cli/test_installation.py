@@ -13,7 +13,7 @@ import pytest
 
 from kernelcast.cli import progress
 from kernelcast.toolchain.cache import CacheEntry
-from kernelcast.toolchain.stubs import stub_folder
+from kernelcast.toolchain.host_code import stub_folder
 
 ROOT = Path(__file__).parents[2]
 SOURCES = {

@@ -16,7 +16,7 @@ from kernelcast.toolchain.cubin import Cubin
 from kernelcast.toolchain.elf import Elf
 from kernelcast.toolchain.inputs import module_with
 from kernelcast.toolchain.kernels import choose_kernel
-from kernelcast.toolchain.listing import disassemble_functions
+from kernelcast.toolchain.listing import disassemble
 from kernelcast.toolchain.locate import find_utility
 from kernelcast.toolchain.process import run, scratch_folder
 from kernelcast.toolchain.targets import Target
@@ -87,7 +87,7 @@ def with_listings(builds: Sequence[Unlisted]) -> list[KernelBinary]:
         if body := bodies.get((binary.arch, build.machine_code)):
             header = f'\t.section\t.text.{binary.symbol},"ax",@progbits\n'
             return header + _with_names(body, build.entries)
-        return disassemble_functions(binary.cubin, build.functions)
+        return disassemble(binary.cubin, build.functions)
 
     return [replace(build.binary, listing=listing(build)) for build in builds]
 

@@ -8,7 +8,7 @@ from kernelcast.errors import CompileError, KernelcastError, MissingExtraError
 from kernelcast.toolchain.binary import BuildOptions
 from kernelcast.toolchain.declarations import enclosing_scope, template_kernels
 from kernelcast.toolchain.flags import sort_flags, with_build_flags
-from kernelcast.toolchain.host_code import compile_device_code
+from kernelcast.toolchain.host_code import compile_device_code, stub_folder
 from kernelcast.toolchain.includes import scan_includes
 from kernelcast.toolchain.kernels import Built
 from kernelcast.toolchain.locate import (
@@ -23,7 +23,6 @@ from kernelcast.toolchain.names import template_instance, unqualified
 from kernelcast.toolchain.nvcc import compile_with_nvcc
 from kernelcast.toolchain.nvrtc import compile_with_nvrtc
 from kernelcast.toolchain.source import Source, without_comments
-from kernelcast.toolchain.stubs import is_host_only, missing_header, stub_folder
 from kernelcast.toolchain.targets import Target
 
 _LOG_LINES = 40
@@ -32,6 +31,12 @@ _C_HEADERS = (
     "assert|complex|ctype|errno|fcntl|fenv|float|getopt|inttypes|limits|malloc|math|memory|omp|"
     r"pthread|signal|stdarg|stdbool|stddef|stdint|stdio|stdlib|string|time|unistd|sys/\w+"
 )
+_HOST_ONLY = re.compile(
+    r"(?:torch|ATen|c10|pybind11|nanobind|tensorflow|opencv2|boost|gtest|nvtx3)/.*"
+    r"|(?:cublas|cudnn|cufft|cusparse|cusolver|cutensor|nccl|nvml|nvToolsExt)\w*\.h"
+    r"|(?:curand|cuda_profiler_api|mpi|Python)\.h"
+)
+_MISSING = re.compile(r'open source file "([^"]+)"|fatal error: (\S+): No such file')
 _NEEDS_NVCC = re.compile(
     rf'(?:cannot|could not) open source file "(?:\w+|(?:{_C_HEADERS})\.h)"'
     r"|host function|host variable|__host__|unrecognized option"
@@ -141,8 +146,8 @@ def _hint(job: Compilation, failure: Module, text: str) -> str:
         return "\nnvcc needs a host compiler: install g++, or name one with --flag=-ccbin=PATH."
     if "Unknown option" in log:
         return "\nCorrect or remove that --flag."
-    if header := missing_header(log):
-        return _missing_header_hint(header, job)
+    if missing := _MISSING.search(log):
+        return _missing_header_hint(missing[1] or missing[2], job)
     if job.flags.stubs and re.search(r"is undefined|must be a class or namespace", log):
         return (
             "\nDevice code may need what a stubbed header declares. Declare it in a file given "
@@ -159,7 +164,7 @@ def _hint(job: Compilation, failure: Module, text: str) -> str:
 def _missing_header_hint(header: str, job: Compilation) -> str:
     if header in job.flags.pre_includes:
         return f"\nCheck the path in --pre-include {header}, or give its folder with -I."
-    if is_host_only(header):
+    if _HOST_ONLY.fullmatch(header):
         return (
             f"\n{header} serves host code, which a forecast does not need. Either:\n"
             f"  - add --stub-include {header} to leave out the header and the code that uses it,\n"

@@ -22,13 +22,18 @@ from kernelcast.toolchain.elf import Elf, Section, Symbol
 from kernelcast.toolchain.module import SCAFFOLD
 from kernelcast.toolchain.names import demangle
 from kernelcast.toolchain.nvinfo import Attribute, Attributes
-from kernelcast.toolchain.spills import spill_bytes
 from kernelcast.toolchain.targets import Target
 
 _DAMAGE = (ELFError, struct.error, LookupError, ValueError, ArithmeticError, RecursionError)
 _UNBOUNDED = 0xFFFFFFFF
 _RESERVED_SHARED_BYTES = 1024
 _COMPAT_SPECIFIC_TARGET = 0x09
+_FIRST_MARKING_RELEASE = (12, 9)
+"""Some earlier releases mark spills too, but there a kernel with no marks proves nothing."""
+_SPILL_OR_REFILL = 1
+_INSTRUCTION_BYTES = 16
+_STL = 0x387
+_WIDTH_BYTES = (1, 1, 2, 2, 4, 8, 16, 32)
 _BANK = re.compile(r"\.nv\.constant([1-9]\d*)(?:\.(.+))?")
 
 
@@ -60,7 +65,7 @@ class Cubin:
         kernel = self.kernels[symbol]
         with self._reading():
             stack_bytes, _ = self._stack(kernel)
-            return spill_bytes(self._elf, self._reachable(kernel), stack_bytes, self._compiler())
+            return self._marked_spill_bytes(kernel) if stack_bytes else 0
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
@@ -143,6 +148,22 @@ class Cubin:
         each_once = sum(frames.get(s.index, 0) for s in self._elf.symbols if s.section in sections)
         return each_once, total == _UNBOUNDED
 
+    def _marked_spill_bytes(self, kernel: Symbol) -> int | None:
+        """Spills are told from arrays on the stack by the marks that ptxas leaves."""
+        marked, stores_locally = 0, False
+        for function in self._reachable(kernel):
+            code = self._elf.sections[function.section]
+            attributes = Attributes(self._elf.content(f".nv.info.{function.name}"))
+            for words in attributes.every(Attribute.ANNOTATIONS):
+                for kind, offset in zip(words[::2], words[1::2], strict=False):
+                    if kind != _SPILL_OR_REFILL:  # other kinds have other lengths
+                        return None
+                    marked += _stored_bytes(code, offset)
+            offsets = range(0, len(code.content), _INSTRUCTION_BYTES)
+            stores_locally = stores_locally or any(_stored_bytes(code, at) for at in offsets)
+        release = tuple(map(int, re.findall(r"\d+", self._compiler() or "")))
+        return marked if marked or not stores_locally or release >= _FIRST_MARKING_RELEASE else None
+
     def _banks(self, kernel: Symbol) -> dict[int, Section]:
         named = ((_BANK.fullmatch(section.name), section) for section in self._elf.sections)
         return {
@@ -210,3 +231,9 @@ class Cubin:
             return f"ptxas {release[1].decode()}"
         version = self._elf.version
         return f"ptxas {version // 10}.{version % 10}" if 100 <= version < 200 else None
+
+
+def _stored_bytes(code: Section, offset: int) -> int:
+    """The width of the instruction at `offset` if it is an STL, and otherwise 0."""
+    word = int.from_bytes(code.content[offset : offset + _INSTRUCTION_BYTES], "little")
+    return _WIDTH_BYTES[word >> 73 & 7] if word & 0xFFF == _STL else 0

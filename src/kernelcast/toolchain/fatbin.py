@@ -9,6 +9,7 @@ from pathlib import Path
 from kernelcast.errors import KernelcastError
 from kernelcast.toolchain.binary import BuildOptions
 from kernelcast.toolchain.cache import CacheEntry, fingerprint, stamp
+from kernelcast.toolchain.kernels import Built
 from kernelcast.toolchain.locate import find_utility
 from kernelcast.toolchain.module import Module
 from kernelcast.toolchain.names import demangle, matching, select
@@ -35,17 +36,17 @@ class HostBinary:
         self._cuobjdump = find_utility("cuobjdump")
         self._identity = (str(path.absolute()), stamp(path), fingerprint(self._cuobjdump))
 
-    def module_with(self, kernel: str | None) -> Module:
+    def module_with(self, kernel: str | None) -> Built:
         """The module that holds the kernel, which its `instance_symbol` names."""
         entry = self._entry("choice", self._card.number, kernel)
         if not (stored := entry.read()):
             symbol, member = self._choose(kernel)
             [(_, content)] = self._extract([member])
             entry.write(stored := [symbol.encode(), member.encode(), content])
-        module = self._module(stored[1].decode(), stored[2])
-        return replace(module, instance_symbol=stored[0].decode())
+        built = self._module(stored[1].decode(), stored[2])
+        return replace(built, module=replace(built.module, instance_symbol=stored[0].decode()))
 
-    def modules(self) -> Iterator[Module]:
+    def modules(self) -> Iterator[Built]:
         """The modules that hold the best version of some kernel, best first."""
         members = dict.fromkeys((self._index("cubin") or self._index("ptx")).values())
         if not members:
@@ -59,7 +60,7 @@ class HostBinary:
             raise self._nothing_to_run()
         return list(index)
 
-    def modules_with(self, symbols: Sequence[str]) -> Iterator[tuple[Module, list[str]]]:
+    def modules_with(self, symbols: Sequence[str]) -> Iterator[tuple[Built, list[str]]]:
         """The modules that hold these kernels, each with the ones that it holds."""
         index = self._whole_index()
         held: dict[str, list[str]] = {}
@@ -86,11 +87,11 @@ class HostBinary:
         symbol = select(list(index), kernel, f"{self._path} (for {self._card})")
         return symbol, index[symbol]
 
-    def _module(self, member: str, content: bytes) -> Module:
+    def _module(self, member: str, content: bytes) -> Built:
         if member.endswith(".cubin"):
-            return Module(content)
-        ptx = decode(content.rstrip(b"\0"))
-        return compile_ptx(ptx, f"{self._path} ({member})", self._card, self._options)
+            return Built(Module(content), str(self._path))
+        ptx, origin = decode(content.rstrip(b"\0")), f"{self._path} ({member})"
+        return Built(compile_ptx(ptx, origin, self._card, self._options), str(self._path))
 
     def _entry(self, *inputs: object) -> CacheEntry:
         return CacheEntry.of("embedded", self._identity, *inputs)

@@ -1,4 +1,4 @@
-"""Compiles a source without the host code that a stubbed header no longer serves.
+"""Puts empty stand-ins for host-only headers, and compiles without the code that they served.
 
 A declaration goes if the compiler finds an error in it and it has no device code. The rest is
 compiled from copies in the cache that keep the names and line numbers of the user's files.
@@ -8,8 +8,9 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePath, PurePosixPath
 
+from kernelcast.errors import KernelcastError
 from kernelcast.toolchain.cache import CacheEntry
 from kernelcast.toolchain.includes import scan_includes
 from kernelcast.toolchain.module import Compilation, Module
@@ -24,6 +25,23 @@ _NOT_CODE = re.compile(
 _DIRECTIVE = re.compile(r"^[ \t]*#(?:\\\n|[^\n])*", re.MULTILINE)
 _OPENS_SCOPE = re.compile(r"\s*(?:(?:inline\s+)?namespace\b[\w:\s]*|extern\s*)")
 _DEVICE_CODE = re.compile(r"\b__(?:global|device|constant|shared)__\b")
+_USES_HALF_TYPES = re.compile(r"(?:cublas|cusparse|cusolver|nccl)\w*\.h")
+_HALF_TYPES = b"#include <cuda_fp16.h>\n#include <cuda_bf16.h>\n"
+"""The real headers include these, and kernels come to rely on that."""
+
+
+def stub_folder(names: Sequence[str]) -> Path:
+    """A folder in the cache that holds a stand-in for each header."""
+    files: dict[PurePath, bytes] = {}
+    for name in names:
+        path = PurePosixPath(name)
+        if not path.parts or path.is_absolute() or ".." in path.parts:
+            raise KernelcastError(
+                f"--stub-include '{name}' must be a name as in the #include, such as "
+                "torch/extension.h, that is not absolute and has no '..'"
+            )
+        files[path] = _HALF_TYPES if _USES_HALF_TYPES.fullmatch(name) else b"\n"
+    return CacheEntry.of("stubs", _HALF_TYPES.decode(), sorted(set(names))).folder(files)
 
 
 def compile_device_code(job: Compilation, compile_job: Callable[[Compilation], Module]) -> Module:

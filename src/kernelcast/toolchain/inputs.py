@@ -2,7 +2,6 @@
 
 import enum
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
 from kernelcast.errors import KernelcastError
@@ -43,9 +42,7 @@ def build(
 def module_with(path: Path, card: Target, kernel: str | None, options: BuildOptions) -> Built:
     """The module of a file that holds this kernel."""
     opened = open_input(path, card, kernel, options)
-    if isinstance(opened, HostBinary):
-        return Built(opened.module_with(kernel), str(path))
-    return opened
+    return opened.module_with(kernel) if isinstance(opened, HostBinary) else opened
 
 
 def compile_source(
@@ -65,7 +62,8 @@ def list_kernels(path: Path, arch: str, options: BuildOptions = _DEFAULTS) -> li
     """Every kernel of a file, in order of name, with `listing` left empty."""
     card = Target.parse(arch)
     best: dict[str, KernelBinary] = {}
-    for built in _every_module(path, card, options):
+    opened = open_input(path, card, None, options)
+    for built in opened.modules() if isinstance(opened, HostBinary) else [opened]:
         for kernel in describe_kernels(built, card):
             best.setdefault(kernel.symbol, kernel)
     return sorted(best.values(), key=lambda kernel: (kernel.name, kernel.symbol))
@@ -77,7 +75,10 @@ def open_input(
     """A host binary, whose modules are taken out on demand, or the one module of any other file."""
     if (kind := _kind(path)) is _Kind.HOST_BINARY:
         return HostBinary(path, card, options)
-    return _open(path, kind, card, kernel, options)
+    content = _CUPY_CHECKSUM.sub(b"", read_file(path))
+    if kind is _Kind.CUBIN:
+        return Built(Module(content), str(path))
+    return _compile(Source(path.absolute(), decode(content)), card, kernel, options)
 
 
 def built_for(path: Path) -> list[Target]:
@@ -95,13 +96,6 @@ def built_for(path: Path) -> list[Target]:
     return [target] if target else []
 
 
-def _every_module(path: Path, card: Target, options: BuildOptions) -> Iterator[Built]:
-    if isinstance(opened := open_input(path, card, None, options), HostBinary):
-        yield from (Built(module, str(path)) for module in opened.modules())
-    else:
-        yield opened
-
-
 def _kind(path: Path) -> _Kind:
     if path.is_fifo():  # it can be read only once
         return _Kind.TEXT
@@ -116,15 +110,6 @@ def _kind(path: Path) -> _Kind:
             "something else; build or copy it again"
         )
     return _Kind.TEXT
-
-
-def _open(
-    path: Path, kind: _Kind, card: Target, kernel: str | None, options: BuildOptions
-) -> Built:
-    content = _CUPY_CHECKSUM.sub(b"", read_file(path))
-    if kind is _Kind.CUBIN:
-        return Built(Module(content), str(path))
-    return _compile(Source(path.absolute(), decode(content)), card, kernel, options)
 
 
 def _compile(source: Source, card: Target, kernel: str | None, options: BuildOptions) -> Built:

@@ -1,7 +1,7 @@
 """Turns a module into the records of its kernels, reading the cubin only on a cache miss."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -10,9 +10,9 @@ from kernelcast.toolchain import binary
 from kernelcast.toolchain.binary import KernelBinary
 from kernelcast.toolchain.cache import CacheEntry, digest
 from kernelcast.toolchain.declarations import template_kernels
-from kernelcast.toolchain.listing import disassemble_functions
+from kernelcast.toolchain.listing import disassemble
 from kernelcast.toolchain.module import Module
-from kernelcast.toolchain.names import demangle, select, unqualified
+from kernelcast.toolchain.names import Demangled, demangle, select, unqualified
 from kernelcast.toolchain.parameters import typed_parameters
 from kernelcast.toolchain.source import encode, without_comments
 from kernelcast.toolchain.targets import Target
@@ -38,7 +38,7 @@ def load_kernel(
     built: Built, card: Target, wanted: str | None, ptx_lines: bool = False
 ) -> KernelBinary:
     kernel, functions = choose_kernel(built, card, wanted)
-    listing = disassemble_functions(kernel.cubin, functions, ptx_lines)
+    listing = disassemble(kernel.cubin, functions, ptx_lines)
     compiled_as = built.module.source_path
     if compiled_as != built.source_path:  # a relative name, compiled in another folder
         listing = listing.replace(f'"{compiled_as}"', f'"{built.source_path}"')
@@ -86,25 +86,33 @@ def runnable_cubin(built: Built, card: Target) -> "Cubin":
     from kernelcast.toolchain.cubin import Cubin
 
     cubin = Cubin(built.module.cubin, built.origin)
-    _check_target(cubin.target, card, built.origin)
-    return cubin
-
-
-def _check_target(target: Target, card: Target, origin: str) -> None:
-    if not target.runs_on(card):
+    if not cubin.target.runs_on(card):
         raise KernelcastError(
-            f"{origin} was built for {target}, which a card of {card} cannot run; "
+            f"{built.origin} was built for {cubin.target}, which a card of {card} cannot run; "
             f"build it again with -arch={card}, give its source, or choose another GPU"
         )
+    return cubin
 
 
 def _with_origin(kernel: KernelBinary, module: Module) -> KernelBinary:
     return replace(kernel, compiler=module.compiler or kernel.compiler, flags=module.flags)
 
 
+def unused_templates(code: str, kernels: Iterable[Demangled]) -> list[str]:
+    """The kernel templates that nothing instantiates."""
+    compiled = {unqualified(kernel.name) for kernel in kernels}
+    return [name for name in template_kernels(code) if name not in compiled]
+
+
+def no_kernel(origin: str) -> KernelcastError:
+    return KernelcastError(
+        f"{origin} has no kernel; it needs a __global__ function that is not "
+        "left out by an #if (see -D)"
+    )
+
+
 def _choose(symbols: Sequence[str], wanted: str | None, origin: str, code: str) -> str:
-    compiled = {unqualified(demangle(symbol).name) for symbol in symbols}
-    templates = [name for name in template_kernels(code) if name not in compiled]
+    templates = unused_templates(code, map(demangle, symbols))
     if wanted:
         templates = [name for name in templates if name == unqualified(wanted)]
     if templates and (wanted or not symbols):
@@ -113,10 +121,7 @@ def _choose(symbols: Sequence[str], wanted: str | None, origin: str, code: str) 
             f"give its arguments, as in --kernel '{wanted or templates[0]}<...>'"
         )
     if not symbols:
-        raise KernelcastError(
-            f"{origin} has no kernel; it needs a __global__ function that is not "
-            "left out by an #if (see -D)"
-        )
+        raise no_kernel(origin)
     return select(symbols, wanted, origin)
 
 

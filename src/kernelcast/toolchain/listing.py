@@ -1,4 +1,4 @@
-"""Disassembles cubins with nvdisasm."""
+"""Disassembles cubins with nvdisasm, with encodings and source lines."""
 
 import re
 from collections.abc import Sequence
@@ -13,15 +13,10 @@ _SPACES = re.compile(r"  +")
 _SECTION_BANNER = re.compile(r"^(?=//-{10,} )", re.MULTILINE)
 
 
-def disassemble(cubin: bytes) -> str:
-    """Every function of a cubin, with encodings and source lines."""
-    return disassemble_functions(cubin, ())
-
-
-def disassemble_functions(
-    cubin: bytes, functions: Sequence[tuple[int, str]], ptx_lines: bool = False
+def disassemble(
+    cubin: bytes, functions: Sequence[tuple[int, str]] = (), ptx_lines: bool = False
 ) -> str:
-    """The sections of these functions (symbol index and name), the first one first."""
+    """These functions (symbol index and name), the first one first; by default, every one."""
     options = (*_OPTIONS, "-gp") if ptx_lines else _OPTIONS
     nvdisasm = find_utility("nvdisasm")
     entry = CacheEntry.of("listings", digest(cubin), functions, fingerprint(nvdisasm), options)

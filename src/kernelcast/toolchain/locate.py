@@ -25,7 +25,9 @@ def find_nvrtc(cuda: int) -> Path:
     """The NVRTC library of a major version."""
     if chosen := _chosen_nvrtc(cuda):
         return chosen
-    if found := _installed_nvrtc(cuda):
+    file = f"libnvrtc.so.{'11.2' if cuda == 11 else cuda}"
+    paths = (root / folder / file for root in _roots(cuda) for folder in ("lib", "lib64"))
+    if found := next(filter(Path.is_file, paths), None):
         return found
     if cuda < 13:
         raise MissingExtraError(f"Compiling with CUDA {cuda}", f"cu{cuda}")
@@ -37,15 +39,10 @@ def missing_wheel(what: str, wheel: str) -> InstallationError:
     return InstallationError(f"{what} cannot be found. Run:\n  {command}")
 
 
-def _installed_nvrtc(cuda: int) -> Path | None:
-    file = f"libnvrtc.so.{'11.2' if cuda == 11 else cuda}"
-    folders = (root / folder for root in _roots(cuda) for folder in ("lib", "lib64"))
-    return next((folder / file for folder in folders if (folder / file).is_file()), None)
-
-
 def find_compiler(name: str, cuda: int) -> Path | None:
     """`nvcc` or `ptxas` of a major version."""
-    return next((path for path in _programs(name, cuda) if _is_release(path, cuda)), None)
+    programs = _programs(name, cuda)
+    return next((path for path in programs if compiler_release(path).startswith(f"{cuda}.")), None)
 
 
 def named_nvcc(path: Path) -> tuple[Path, int]:
@@ -152,7 +149,3 @@ def compiler_release(program: Path) -> str:
     if found:
         entry.write([found[1].encode()])
     return found[1] if found else ""
-
-
-def _is_release(program: Path, cuda: int) -> bool:
-    return compiler_release(program).startswith(f"{cuda}.")

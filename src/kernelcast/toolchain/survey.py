@@ -2,18 +2,23 @@
 
 import fnmatch
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kernelcast.errors import KernelcastError
 from kernelcast.toolchain.binary import BuildOptions, KernelBinary
 from kernelcast.toolchain.cubin import Cubin
-from kernelcast.toolchain.declarations import template_kernels
 from kernelcast.toolchain.fatbin import HostBinary
 from kernelcast.toolchain.inputs import open_input
-from kernelcast.toolchain.kernels import Built, describe_kernel, runnable_cubin
-from kernelcast.toolchain.names import Demangled, demangle, matching, unqualified
+from kernelcast.toolchain.kernels import (
+    Built,
+    describe_kernel,
+    no_kernel,
+    runnable_cubin,
+    unused_templates,
+)
+from kernelcast.toolchain.names import Demangled, demangle, matching
 from kernelcast.toolchain.source import without_comments
 from kernelcast.toolchain.targets import Target
 
@@ -42,22 +47,25 @@ def survey(
     """The first `limit` kernels, in order of name, of those that fit `pattern`."""
     card = Target.parse(arch)
     opened = open_input(path, card, None if _is_glob(pattern) else pattern, options)
-    code, templates = "", []
+    code = ""
     if isinstance(opened, HostBinary):
         symbols = opened.symbols()
     else:
         code, cubin = without_comments(opened.text), runnable_cubin(opened, card)
         symbols, pattern = list(cubin.kernels), opened.module.instance_symbol or pattern
     every = sorted(map(demangle, symbols), key=lambda kernel: (kernel.name, kernel.symbol))
-    if code:
-        compiled = {unqualified(kernel.name) for kernel in every}
-        templates = [name for name in template_kernels(code) if name not in compiled]
+    templates = unused_templates(code, every) if code else []
     matched = _fitting(every, pattern)
     if not matched and not (templates and (not pattern or pattern in templates)):
-        raise _nothing_found(path, pattern, len(every))
+        if not every:
+            raise no_kernel(str(path))
+        raise KernelcastError(
+            f"no kernel of the {len(every):,} in {path} matches '{pattern}'; "
+            "give --kernel a shorter part of the name, or leave it out"
+        )
     chosen = {kernel.symbol: kernel for kernel in matched[:limit]}
     sources: Iterable[tuple[Built, Cubin, Sequence[str]]] = (
-        _embedded(opened, list(chosen), str(path), card)
+        ((each, runnable_cubin(each, card), held) for each, held in opened.modules_with([*chosen]))
         if isinstance(opened, HostBinary)
         else [(opened, cubin, list(chosen))]
     )
@@ -73,14 +81,6 @@ def survey(
     return Survey(
         tuple(map(described.__getitem__, chosen)), len(every), len(matched), (*templates,)
     )
-
-
-def _embedded(
-    binary: HostBinary, symbols: Sequence[str], origin: str, card: Target
-) -> Iterator[tuple[Built, Cubin, Sequence[str]]]:
-    for module, held in binary.modules_with(symbols):
-        built = Built(module, origin)
-        yield built, runnable_cubin(built, card), held
 
 
 def _is_glob(pattern: str | None) -> bool:
@@ -107,15 +107,3 @@ def _selector(kernel: Demangled, every: Sequence[Demangled]) -> str:
     if "{" in kernel.signature or any(other.signature == kernel.signature for other in rivals):
         return kernel.symbol
     return kernel.signature if rivals else kernel.name
-
-
-def _nothing_found(path: Path, pattern: str | None, total: int) -> KernelcastError:
-    if total:
-        return KernelcastError(
-            f"no kernel of the {total:,} in {path} matches '{pattern}'; "
-            "give --kernel a shorter part of the name, or leave it out"
-        )
-    return KernelcastError(
-        f"{path} has no kernel; it needs a __global__ function that is not "
-        "left out by an #if (see -D)"
-    )
