@@ -1,10 +1,13 @@
 """A strategy for Kernel Tuner's `tune_kernel` that measures configurations in forecast order."""
 
 import contextlib
+import functools
+import heapq
 import math
+import random
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +16,6 @@ from kernelcast.errors import KernelcastError
 from kernelcast.gpus import Gpu, load_gpu
 from kernelcast.toolchain import DEFAULT_CUDA
 from kernelcast.tuning.kernel_tuner_job import KernelTunerJob, import_kernel_tuner, objective_of
-from kernelcast.tuning.kernel_tuner_order import measure_in_order
 from kernelcast.tuning.listed import Failed, check_counts, search_listed
 
 __all__ = ["ForecastStrategy"]
@@ -52,9 +54,7 @@ class ForecastStrategy:
             first: float = cost[0] if isinstance(cost, list) else cost
             return math.inf if first == sys.float_info.max else first
 
-        def neighbours(values: _Values) -> list[_Values]:
-            return _nearest_first(values, searchspace)
-
+        neighbours = functools.partial(_nearest_first, space=searchspace)
         known = {*ranked, *failed}
         unknown = [values for values in searchspace.list if values not in known]
         with contextlib.suppress(import_kernel_tuner("util").StopCriterionReached):
@@ -118,6 +118,55 @@ class ForecastStrategy:
             )
             costs = {values: time_s for values, (time_s, _) in good.items()}
         return sorted(costs, key=costs.__getitem__), [*bad, *failed]
+
+
+def measure_in_order(
+    ranked: Sequence[_Values],
+    unknown: Iterable[_Values],
+    refused: Iterable[_Values],
+    neighbours: Callable[[_Values], Iterable[_Values]],
+    measure: Callable[[_Values], float],
+    top: int,
+    seed: int = 0,
+) -> None:
+    """Measure each configuration once, until `measure` raises. Its result is a cost, or infinity.
+
+    The first `top` of `ranked` go in order. From then on the next of `ranked` takes turns with a
+    neighbour of the best measured. What is left goes in random order, and `refused` last.
+    """
+    places = {config: place for place, config in enumerate(ranked)}
+    last = dict.fromkeys(refused)
+    tried: set[_Values] = set()
+    measured: list[tuple[float, int, Iterator[_Values]]] = []
+
+    def around(config: _Values) -> Iterator[_Values]:
+        # One with no forecast counts as middling.
+        allowed = (each for each in neighbours(config) if each not in last)
+        yield from sorted(allowed, key=lambda each: places.get(each, len(places) / 2))
+
+    def take(configs: Iterator[_Values]) -> bool:
+        for config in configs:
+            if config not in tried:
+                tried.add(config)
+                if (cost := measure(config)) < math.inf:
+                    heapq.heappush(measured, (cost, len(tried), around(config)))
+                return True
+        return False
+
+    def take_neighbour() -> bool:
+        while measured:
+            if take(measured[0][2]):
+                return True
+            heapq.heappop(measured)
+        return False
+
+    others = list(unknown)
+    random.Random(seed).shuffle(others)
+    forecast, rest = iter(ranked), iter([*others, *last])
+    for _ in range(top):
+        take(forecast)
+    while take_neighbour() | take(forecast) or take(rest):
+        pass
 
 
 def _nearest_first(values: _Values, space: Any) -> list[_Values]:

@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 
 from kernelcast import KernelcastError
-from kernelcast.kernel_tuner import ForecastStrategy
+from kernelcast.kernel_tuner import ForecastStrategy, measure_in_order
 from kernelcast.tuning import kernel_tuner_job
-from kernelcast.tuning.kernel_tuner_order import measure_in_order
 
 kernel_tuner = pytest.importorskip("kernel_tuner")
 

@@ -9,6 +9,7 @@ from kernelcast.errors import KernelcastError
 from kernelcast.launch import Buffer, Launch, Scalar
 from kernelcast.toolchain.binary import BuildOptions
 from kernelcast.tuning.problem import Problem, read_problem
+from kernelcast.tuning.space import TuningSpace
 
 PARAMETERS = [
     {"Name": "BX", "Type": "uint", "Values": "[32 * i for i in range(1, 5)]"},
@@ -44,7 +45,9 @@ def test_the_search_space(tmp_path: Path) -> None:
     assert (blur.source, blur.kernel) == (tmp_path / "blur.cu", "blur")
     assert blur.parameters[0].values == (32, 64, 96, 128)
     assert blur.complete({"BX": 64}) == {"BX": 64, "TILE": 2, "WIDTH": 3, "FAST": True}
-    assert [blur.allows({"BX": size}) for size in (64, 96, 48)] == [True, False, False]
+    space = TuningSpace(blur.parameters, blur.conditions)
+    allowed = [space.config(point) for point in space.listed(100)]
+    assert [blur.complete({"BX": size}) in allowed for size in (64, 96, 48)] == [True, False, False]
     assert pickle.loads(pickle.dumps(blur)) == blur
     with pytest.raises(KernelcastError, match="no value is given for the parameter BX"):
         blur.launch({})

@@ -100,14 +100,6 @@ class Problem:
             )
         return {parameter.name: self._setting(parameter, config) for parameter in self.parameters}
 
-    def allows(self, config: Config) -> bool:
-        """Whether each value is among its parameter's, and every condition holds."""
-        config = self.complete(config)
-        if any(config[each.name] not in each._positions for each in self.parameters):
-            return False
-        names = self._names(config)
-        return all(evaluate(condition, names, self._choices) for condition in self.conditions)
-
     def kernel_name(self, config: Config) -> str:
         """`kernel`, with parameters among its template arguments replaced by their values."""
         texts = {name: _c_text(value) for name, value in self.complete(config).items()}

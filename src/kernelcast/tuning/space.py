@@ -167,16 +167,13 @@ class TuningSpace:
                 known = bool(value)
             except ExpressionError as error:
                 if "division by zero" not in str(error):
-                    self._explain(number, point)
+                    # It fails again with every name in scope, so that a typo gets the nearest one.
+                    evaluate(self.conditions[number], self.config(tuple(point)))
                     raise
                 known = False
             if len(self._outcomes) < _MOST_REMEMBERED:
                 self._outcomes[key] = known
         return known
-
-    def _explain(self, number: int, point: Sequence[int]) -> None:
-        """Fails again with every name in scope, so that a typo gets the nearest one."""
-        evaluate(self.conditions[number], self.config(tuple(point)))
 
     def _walk(self, most_tests: int, rng: random.Random | None = None) -> Iterator[Point | None]:
         """Depth first. A last None says that the tests ran out."""

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Unpack, get_args
 
 from kernelcast.errors import CompileError, KernelcastError, LaunchError
+from kernelcast.forecast import Forecast
 from kernelcast.forecaster.admission import check_launch
 from kernelcast.forecaster.operating_points import Objective, cost
 from kernelcast.forecaster.prediction import CardChoice
 from kernelcast.forecaster.stages import check_model, forecast_launch
-from kernelcast.gpus import Gpu
+from kernelcast.gpus import Gpu, occupancy
 from kernelcast.sass.costs import timing_of
 from kernelcast.support.executor import open_executor
 from kernelcast.support.workers import Crash
@@ -24,7 +25,6 @@ from kernelcast.tuning.problem import Config, Problem, Setting, read_problem
 from kernelcast.tuning.records import Outcome, RankedConfig, RejectedConfig, Tuning
 from kernelcast.tuning.search import Judge, explore
 from kernelcast.tuning.space import TuningSpace
-from kernelcast.tuning.static_rule import kept_block_sizes
 from kernelcast.tuning.subjects import TuningSubject
 from kernelcast.tuning.worker import (
     BatchForecaster,
@@ -42,6 +42,8 @@ from kernelcast.workload.record import Workload
 
 _PRUNING_SAMPLE = 2000
 _PRUNING_ATTEMPTS = 5
+_INTENSE = 4
+"""Above this many arithmetic instructions for each access, large blocks are kept."""
 
 
 def tune(
@@ -171,7 +173,7 @@ class _Judge(Judge[Outcome]):
             except (CompileError, LaunchError):
                 continue
             sizes = (each.launch.threads_per_block for each in candidates)
-            self._pruned = kept_block_sizes(sizes, sample, card)
+            self._pruned = _kept_block_sizes(sizes, sample, card)
             return
         raise KernelcastError("--prune needs a CUDA configuration that builds; run without it")
 
@@ -214,6 +216,27 @@ class _Judge(Judge[Outcome]):
 
     def _entry(self, config: Config, limit_s: float | None) -> CacheEntry:
         return CacheEntry.of("tuning", self._run, key_of(self._subject.candidate(config)), limit_s)
+
+
+def _kept_block_sizes(sizes: Iterable[int], sample: Forecast, gpu: Gpu) -> tuple[set[int], str]:
+    """Of the sizes that give most occupancy, the half that suits the instruction mix, and why.
+
+    This is the static pruning of Lim, Norris and Malony (ICPP 2017), from one build.
+    """
+    warps = {
+        size: occupancy(gpu, size, sample.registers, sample.shared_bytes).warps_per_sm
+        for size in set(sizes)
+    }
+    fullest = sorted(size for size in warps if warps[size] == max(warps.values()))
+    counts = sample.counts
+    units = counts.fp32_instructions, counts.fp64_instructions, counts.fp16_instructions
+    intensity = sum(filter(None, units)) / (counts.load_store_instructions or 1)
+    half = -(-len(fullest) // 2)
+    kept = fullest[-half:] if intensity > _INTENSE else fullest[:half]
+    return set(kept), (
+        f"pruned: with {sample.registers} registers and {intensity:.2g} arithmetic instructions "
+        f"for each access, only blocks of {', '.join(map(str, kept))} threads are kept"
+    )
 
 
 def _nothing_runs(rejected: Sequence[RejectedConfig]) -> KernelcastError:

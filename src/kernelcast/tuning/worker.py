@@ -76,9 +76,7 @@ class BatchForecaster:
             except InstallationError:
                 raise
             except Exception as error:
-                reason = (
-                    reason_of(error).replace(str(self.root), "") if self.root else reason_of(error)
-                )
+                reason = reason_of(error).replace(str(self.root or ""), "")
                 outcome = RejectedConfig(config, _stage(error), reason[:_MOST_REASON_CHARACTERS])
             spent_s[number] += time.monotonic() - start
             if self.timeout_s and spent_s[number] > self.timeout_s:
