@@ -49,10 +49,10 @@ def test_what_is_written_reads_back(tmp_path):
     assert np.load(tmp_path / "c.npy").tolist() == [0, 1, 2]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_files_saved_on_windows_are_read(tmp_path, encoding):
-    (path := tmp_path / "l.toml").write_text(ONE, encoding, newline="\r\n")
-    assert read_launch_file(path).launches == (KernelEntry("k", "k.cu", 1),)
+    (path := tmp_path / "l.toml").write_text(ONE + 'notes = ["5 µs"]', encoding, newline="\r\n")
+    assert read_launch_file(path) == LaunchFile((KernelEntry("k", "k.cu", 1),), notes=("5 µs",))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,5 @@
 """Reads a launch file, and names the key of any mistake in its structure."""
 
-import codecs
 import difflib
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
@@ -16,6 +15,7 @@ from kernelcast.launch_files.records import (
     LibraryEntry,
 )
 from kernelcast.support.limits import MOST_DESCRIPTION_BYTES, load_toml, read_bounded
+from kernelcast.support.text import decode_text
 
 _Check: TypeAlias = Callable[[str, Any], Any]
 """Takes a key and its value, and gives the value as the records hold it."""
@@ -30,14 +30,10 @@ def read_launch_file(path: str | Path) -> LaunchFile:
 
 def _document(path: Path) -> dict[str, Any]:
     try:
-        raw = read_bounded(path, MOST_DESCRIPTION_BYTES)
-        wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = raw.decode("utf-16" if wide else "utf-8-sig")
+        text = decode_text(read_bounded(path, MOST_DESCRIPTION_BYTES))
         return load_toml(text.replace("\r\n", "\n").replace("\r", "\n"))
     except OSError as error:
         raise LaunchFileError(f"cannot read it: {error.strerror}; check the path") from None
-    except UnicodeDecodeError:
-        raise LaunchFileError("it is not UTF-8 text; save it as UTF-8") from None
     except ValueError as error:
         raise LaunchFileError(f"it is not valid TOML: {error}") from None
 
