@@ -1,6 +1,5 @@
 """The answers of `what-if` as an image. Importing this module loads Matplotlib."""
 
-import io
 import textwrap
 from collections.abc import Sequence
 
@@ -10,6 +9,7 @@ from matplotlib.figure import Figure
 from kernelcast.alternatives.answers import WhatIf
 from kernelcast.alternatives.launches import Alternative
 from kernelcast.alternatives.parallelism import WORK_FACTORS
+from kernelcast.support.images import rendered
 
 
 def what_if_plot(found: WhatIf, file_format: str) -> bytes:
@@ -32,9 +32,7 @@ def what_if_plot(found: WhatIf, file_format: str) -> bytes:
         f"{found.forecast.kernel:.160} on {found.gpu.name}: forecasts, the given launch in red"
     )
     figure.suptitle(textwrap.fill(subject, 100), fontsize=11, parse_math=False)
-    image = io.BytesIO()
-    figure.savefig(image, format=file_format, dpi=120)
-    return image.getvalue()
+    return rendered(figure, file_format, dpi=120)
 
 
 def _bar(row: Alternative) -> tuple[str, float | None, bool]:

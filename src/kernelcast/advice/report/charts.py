@@ -1,13 +1,13 @@
 """The report's plots, as SVG in data addresses. Importing this module loads Matplotlib."""
 
 import base64
-import io
 from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from kernelcast.alternatives.answers import OccupancyPoint
+from kernelcast.support.images import rendered
 from kernelcast.timing.baselines.roofline_chart import RooflineChart
 from kernelcast.timing.baselines.roofline_plot import roofline_plot
 
@@ -32,9 +32,7 @@ def occupancy_image(points: Sequence[OccupancyPoint]) -> str:
     axes.set(xlim=(0, 1.12 * max(warps)), ylim=(0, 1.12 * scale * slowest_s))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=(1, 2, 4, 8, 10)))
     axes.grid(color="0.9", linewidth=0.5)
-    image = io.BytesIO()
-    figure.savefig(image, format="svg")
-    return _address(image.getvalue())
+    return _address(rendered(figure, "svg"))
 
 
 def _address(svg: bytes) -> str:

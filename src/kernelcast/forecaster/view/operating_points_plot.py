@@ -1,6 +1,5 @@
 """A sweep over a card's settings as an image. Importing this module loads Matplotlib."""
 
-import io
 import math
 import textwrap
 
@@ -8,6 +7,7 @@ from matplotlib.figure import Figure
 
 from kernelcast.forecaster.operating_points import OperatingPoint, SettingSweep
 from kernelcast.forecaster.view.operating_points import LABELS
+from kernelcast.support.images import rendered
 
 _PANELS = (
     ("time_s", "Time (ms)", 1e3),
@@ -46,6 +46,4 @@ def settings_plot(sweep: SettingSweep, file_format: str) -> bytes:
     panels[0].legend(fontsize=8, ncols=2)
     subject = f"{sweep.default.forecast.kernel:.160} on {sweep.default.gpu.name}: forecasts"
     panels[0].set_title(textwrap.fill(subject, 90), fontsize=10, parse_math=False)
-    image = io.BytesIO()
-    figure.savefig(image, format=file_format, dpi=130)
-    return image.getvalue()
+    return rendered(figure, file_format)

@@ -1,6 +1,5 @@
 """A sweep as the bytes of an image file. Importing this module loads Matplotlib."""
 
-import io
 import math
 import textwrap
 from collections.abc import Sequence
@@ -12,6 +11,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from kernelcast.forecast import Forecast
 from kernelcast.forecaster.rates import throughput
 from kernelcast.forecaster.sweeps import Sweep, SweepPoint
+from kernelcast.support.images import rendered
 
 _MARKERS = "os^Dv<>Ph*"
 _MOST_TICKS = 8
@@ -55,9 +55,7 @@ def sweep_plot(sweep: Sweep, file_format: str) -> bytes:
     title = f"{forecasts[0].kernel:.160}, {forecasts[0].cache} L2: forecasts with their 80% range"
     times.set_title(textwrap.fill(title, 90), fontsize=10, parse_math=False)
 
-    image = io.BytesIO()
-    figure.savefig(image, format=file_format, dpi=130)
-    return image.getvalue()
+    return rendered(figure, file_format)
 
 
 def _draw_times(axes: Axes, points: Sequence[SweepPoint], colour: str) -> None:

@@ -1,6 +1,5 @@
 """Rooflines as the bytes of an image file. Importing this module loads Matplotlib."""
 
-import io
 import math
 from collections.abc import Sequence
 
@@ -8,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
+from kernelcast.support.images import rendered
 from kernelcast.support.terminal import counted, figures, printable, shortened
 from kernelcast.timing.baselines.roofline_chart import RooflineChart
 
@@ -46,9 +46,7 @@ def roofline_plot(charts: RooflineChart | Sequence[RooflineChart], file_format: 
         for text in legend.get_texts():
             text.set_parse_math(False)
 
-    image = io.BytesIO()
-    figure.savefig(image, format=file_format, dpi=130)
-    return image.getvalue()
+    return rendered(figure, file_format)
 
 
 def _draw_roofs(axes: Axes, chart: RooflineChart, left: float, right: float) -> None:
