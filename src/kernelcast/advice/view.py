@@ -4,35 +4,35 @@ from dataclasses import asdict
 from pathlib import PurePath
 
 from kernelcast.advice.records import Assessment, Finding
-from kernelcast.forecaster.rates import throughput
-from kernelcast.forecaster.view.forecast import forecast_document
+from kernelcast.forecaster.view.forecast import cost_phrase, forecast_document
 from kernelcast.gpus.view import validation_note
 from kernelcast.support.documents import Document
-from kernelcast.support.terminal import counted, duration, energy, figures, paragraph, percent
+from kernelcast.support.terminal import (
+    bulleted,
+    counted,
+    duration,
+    energy,
+    figures,
+    paragraph,
+    percent,
+)
 
 
 def advice_document(advice: Assessment) -> Document:
-    forecast, gpu = advice.forecast, advice.gpu
     return {
         "objective": advice.objective,
         "findings": [{**asdict(finding), "text": finding.text} for finding in advice.findings],
         "scores": asdict(advice.scores),
         "notes": advice.notes,
-        "forecast": forecast_document(forecast, throughput(forecast, gpu), gpu),
+        "forecast": forecast_document(advice.forecast, advice.gpu),
     }
 
 
 def advice_text(advice: Assessment) -> list[str]:
     forecast = advice.forecast
-    cost = duration(forecast.time_s) + (
-        f" and {energy(forecast.energy_j)}" * bool(forecast.energy_j)
-    )
-    lines = [
-        *paragraph(verdict(advice)),
-        *paragraph(
-            f"{forecast.kernel} on {advice.gpu.name}: {cost}, limited by {forecast.limiter_phrase}"
-        ),
-    ]
+    subject, limiter = f"{forecast.kernel} on {advice.gpu.name}", forecast.limiter_phrase
+    lines = paragraph(verdict(advice))
+    lines += paragraph(f"{subject}: {cost_phrase(forecast)}, limited by {limiter}")
     for number, finding in enumerate(advice.findings, 1):
         lines += ["", *paragraph(f"{finding.kind} at {place(finding, more=True)}", f"{number}. ")]
         lines += paragraph(f"{finding.evidence}.", "   ")
@@ -40,16 +40,12 @@ def advice_text(advice: Assessment) -> list[str]:
         lines += paragraph(
             f"{_savings(advice, finding)}; {finding.confidence} confidence", "   Saves: "
         )
-    scores = {
-        name: getattr(advice.scores, name) for name in ("ilp", "compute", "memory", "pipeline")
-    }
-    shown = (
-        f"{name} {'n/a' if value is None else f'{value:.2f}'}" for name, value in scores.items()
-    )
+    shown = []
+    for name in ("ilp", "compute", "memory", "pipeline"):
+        score = getattr(advice.scores, name)
+        shown.append(f"{name} n/a" if score is None else f"{name} {score:.2f}")
     lines += ["", f"Scores, of which 0 is best: {', '.join(shown)}"]
-    for title, texts in (("Notes", advice.notes), ("Assumptions", forecast.assumptions)):
-        if texts:
-            lines += ["", title, *(line for text in texts for line in paragraph(text, "  - "))]
+    lines += bulleted("Notes", advice.notes) + bulleted("Assumptions", forecast.assumptions)
     basis = "Savings are forecasts, not measurements. They overlap, so they do not add up."
     return [*lines, "", basis, *paragraph(validation_note(advice.gpu))]
 

@@ -7,12 +7,11 @@ from dataclasses import asdict
 from kernelcast.alternatives.answers import WhatIf
 from kernelcast.alternatives.launches import Alternative
 from kernelcast.alternatives.parallelism import ALIKE, WORK_FACTORS, leanest
-from kernelcast.forecaster.rates import throughput
 from kernelcast.forecaster.view.forecast import forecast_document
 from kernelcast.gpus.view import validation_note
 from kernelcast.launch import Dim3
 from kernelcast.support.documents import Document
-from kernelcast.support.terminal import counted, duration, paragraph, percent, size, table
+from kernelcast.support.terminal import bulleted, counted, duration, paragraph, percent, size, table
 
 _LEAST_GAIN = 0.02
 _FIGURES = (
@@ -22,9 +21,8 @@ _FIGURES = (
 
 
 def what_if_document(found: WhatIf) -> Document:
-    rates = throughput(found.forecast, found.gpu)
     return {
-        "forecast": forecast_document(found.forecast, rates, found.gpu),
+        "forecast": forecast_document(found.forecast, found.gpu),
         "varied": found.varied,
         "block_sizes": list(map(_entry, found.block_sizes)),
         "register_caps": list(map(_entry, found.register_caps)),
@@ -58,8 +56,7 @@ def what_if_text(found: WhatIf) -> list[str]:
     lines += ["", "Occupancy, with the same code", *_occupancy(found)]
     lines += ["", "Independent work per thread (latency-hiding model: compare only within it)"]
     lines += [*_parallelism(found), *paragraph(conclusion(found), "  ")]
-    if notes := [*found.notes, *given.assumptions]:
-        lines += ["", "Notes", *(line for text in notes for line in paragraph(text, "  - "))]
+    lines += bulleted("Notes", [*found.notes, *given.assumptions])
     basis = "These figures are forecasts, not measurements. Test a new block size's results."
     return [*lines, "", basis, *paragraph(validation_note(found.gpu))]
 

@@ -10,7 +10,9 @@ from typer import Option
 import kernelcast
 from kernelcast.cli.output import check_output, show, write
 from kernelcast.errors import KernelcastError
-from kernelcast.support.terminal import printable
+from kernelcast.support.files import write_whole
+from kernelcast.support.images import image_format
+from kernelcast.support.terminal import paragraph, printable
 
 if TYPE_CHECKING:
     from kernelcast import Anchor, Anchored, Comparison, Forecast, Gpu, SettingSweep, Sweep
@@ -58,8 +60,6 @@ def check_plot(plot: Path | None, sweeps: bool, inputs: Iterable[Path]) -> None:
         return
     if not sweeps:
         raise KernelcastError("--plot draws a sweep; add one, as in --sweep N=256..8192")
-    from kernelcast.support.images import image_format
-
     image_format(plot)
     check_output(plot, inputs)
 
@@ -69,13 +69,10 @@ def show_sweep(as_json: bool, sweep: "Sweep", plot: Path | None) -> None:
 
     if plot:
         from kernelcast.forecaster.view.sweeps_plot import sweep_plot
-        from kernelcast.support.files import write_whole
-        from kernelcast.support.images import image_format
 
         write_whole(plot, sweep_plot(sweep, image_format(plot)))
     show(as_json, sweep_document(sweep), sweep_text(sweep))
-    _warn_of_strays(point.forecast for point in sweep.points)
-    _warn(point.anchored for point in sweep.points)
+    _warn([each.forecast for each in sweep.points], [each.anchored for each in sweep.points])
 
 
 def show_settings(as_json: bool, sweep: "SettingSweep", plot: Path | None) -> None:
@@ -83,27 +80,23 @@ def show_settings(as_json: bool, sweep: "SettingSweep", plot: Path | None) -> No
 
     if plot:
         from kernelcast.forecaster.view.operating_points_plot import settings_plot
-        from kernelcast.support.files import write_whole
-        from kernelcast.support.images import image_format
 
         write_whole(plot, settings_plot(sweep, image_format(plot)))
     show(as_json, settings_document(sweep), settings_text(sweep))
-    _warn_of_strays([sweep.default.forecast])
+    _warn([sweep.default.forecast], [])
 
 
 def show_forecast(as_json: bool, forecast: "Forecast", gpu: "Gpu", anchor: "Anchor | None") -> None:
     from kernelcast.forecaster.view.anchor import anchored_document, anchored_text
     from kernelcast.forecaster.view.forecast import forecast_document, forecast_text
 
-    rates = kernelcast.throughput(forecast, gpu)
-    document, lines = forecast_document(forecast, rates, gpu), forecast_text(forecast, rates, gpu)
+    document, lines = forecast_document(forecast, gpu), forecast_text(forecast, gpu)
     result = kernelcast.anchored(forecast, gpu, anchor) if anchor else None
     if result:
         document = {**document, "anchored": anchored_document(result)}
         lines = [*anchored_text(forecast, result), *lines]
     show(as_json, document, lines)
-    _warn_of_strays([forecast])
-    _warn([result])
+    _warn([forecast], [result])
 
 
 def show_comparison(as_json: bool, comparison: "Comparison", anchor: "Anchor | None") -> None:
@@ -119,19 +112,15 @@ def show_comparison(as_json: bool, comparison: "Comparison", anchor: "Anchor | N
         document = anchored_cards_document(document, results)
         lines = [*anchored_cards_text(comparison, results), *lines]
     show(as_json, document, lines)
-    _warn_of_strays(card.forecast for card in comparison.cards)
-    _warn(results)
+    _warn([card.forecast for card in comparison.cards], results)
 
 
-def _warn_of_strays(forecasts: Iterable["Forecast | None"]) -> None:
+def _warn(forecasts: Iterable["Forecast | None"], results: Iterable["Anchored | None"]) -> None:
+    """Of each access outside a buffer, and each doubt about the anchor, once."""
     from kernelcast.forecaster.view.forecast import stray_warnings
 
-    for line in stray_warnings(forecasts):
-        write(printable(line), sys.stderr)
-
-
-def _warn(results: Iterable["Anchored | None"]) -> None:
-    from kernelcast.forecaster.view.anchor import warning_lines
-
-    for line in warning_lines(filter(None, results)):
+    doubts = dict.fromkeys(text for each in results if each for text in each.warnings)
+    lines = stray_warnings(forecasts)
+    lines += (line for text in doubts for line in paragraph(f"warning: {text}", later="  "))
+    for line in lines:
         write(printable(line), sys.stderr)

@@ -23,11 +23,8 @@ class Throughput:
 
 def throughput(forecast: Forecast, gpu: Gpu) -> Throughput:
     """`gpu` is the card that the forecast was made for, at the same memory clock."""
-    moved, flops, peak = (
-        forecast.counts.dram_bytes,
-        forecast.counts.flops,
-        gpu.dram_peak_bytes_per_s,
-    )
+    moved, flops = forecast.counts.dram_bytes, forecast.counts.flops
+    peak = gpu.dram_peak_bytes_per_s
     bandwidth = None if moved is None else moved / forecast.time_s
     busy = {unit: share for unit in _ARITHMETIC_UNITS if (share := forecast.utilisation.get(unit))}
     busiest = max(busy, key=busy.__getitem__) if busy else None

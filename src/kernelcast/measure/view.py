@@ -7,6 +7,7 @@ from kernelcast.measure.sensor import disturbances
 from kernelcast.measure.sequence import SequenceMeasurement
 from kernelcast.support.documents import Document
 from kernelcast.support.terminal import (
+    bulleted,
     counted,
     duration,
     energy,
@@ -47,10 +48,7 @@ def measurement_text(result: Measurement) -> list[str]:
     if isinstance(result, SequenceMeasurement):
         each = [(e.name, f"{e.count:,}", duration(e.measurement.time_s)) for e in result.launches]
         lines += ["", *table([("Launch", "Count", "Each"), *each], right=(1, 2), indent="  ")]
-    if result.notes:
-        lines += ["", "Assumed"]
-        lines += [line for note in result.notes for line in paragraph(note, "  - ")]
-    return lines
+    return lines + bulleted("Assumed", result.notes)
 
 
 def _clock(result: Measurement) -> str:

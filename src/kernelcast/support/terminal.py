@@ -2,7 +2,7 @@
 
 import re
 import textwrap
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 WIDTH = 100
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -78,6 +78,12 @@ def paragraph(
         break_on_hyphens=False,
     )
     return lines or [first.rstrip()]
+
+
+def bulleted(title: str, texts: Iterable[str]) -> list[str]:
+    """A list under its title, after a blank line. Without texts, nothing."""
+    lines = [line for text in texts for line in paragraph(text, "  - ")]
+    return ["", title, *lines] if lines else []
 
 
 def table(rows: Sequence[Sequence[str]], right: Container[int] = (), indent: str = "") -> list[str]:

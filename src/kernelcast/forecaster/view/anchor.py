@@ -1,6 +1,6 @@
 """Forecasts beside their anchored values."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 
 from kernelcast.forecast import Forecast
@@ -64,9 +64,3 @@ def anchor_note(anchor: Anchor) -> list[str]:
         f"Anchor: {anchor.kernel} on {anchor.gpu}, forecast at {duration(anchor.forecast_s)} "
         f"and measured at {duration(anchor.measured_s)}."
     )
-
-
-def warning_lines(results: Iterable[Anchored]) -> list[str]:
-    """Each warning once."""
-    warnings = dict.fromkeys(text for result in results for text in result.warnings)
-    return [line for text in warnings for line in paragraph(f"warning: {text}", later="  ")]

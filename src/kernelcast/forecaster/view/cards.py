@@ -1,10 +1,7 @@
 """One launch on several cards: a row for each."""
 
-from collections.abc import Iterator
-
 from kernelcast.forecaster.cards import ComparedCard, Comparison
-from kernelcast.forecaster.rates import throughput
-from kernelcast.forecaster.view.forecast import forecast_document
+from kernelcast.forecaster.view.forecast import assumption_lines, forecast_document
 from kernelcast.support.documents import Document
 from kernelcast.support.terminal import duration, energy, figures, paragraph, table
 
@@ -40,9 +37,8 @@ def comparison_text(comparison: Comparison) -> list[str]:
         "",
         *_table(comparison),
     ]
-    if assumptions := list(_assumptions(comparison)):
-        lines += ["", "Assumptions"]
-        lines += (line for text in assumptions for line in paragraph(text, "  - "))
+    rows = [(card.forecast.gpu, card.forecast) for card in comparison.cards if card.forecast]
+    lines += assumption_lines(rows, "On")
     basis = (
         f"These figures are forecasts, not measurements (model {best.model}). A card is validated "
         "if its forecasts have been scored against measured kernels."
@@ -51,12 +47,10 @@ def comparison_text(comparison: Comparison) -> list[str]:
 
 
 def _entry(card: ComparedCard) -> Document:
-    gpu, forecast = card.gpu, card.forecast
-    unknown = dict.fromkeys(("time_s", "time_range_s", "limiter", "power_w", "energy_j"))
     return {
-        "gpu": gpu.id,
-        **(forecast_document(forecast, throughput(forecast, gpu), gpu) if forecast else unknown),
-        "gpu_validated": gpu.validated,
+        "gpu": card.gpu.id,
+        **forecast_document(card.forecast, card.gpu),
+        "gpu_validated": card.gpu.validated,
         "relative_speed": card.relative_speed,
         "price_per_hour": card.price_per_hour,
         "cost_per_million": card.cost_per_million,
@@ -108,14 +102,3 @@ def brief_reason(reason: str, row: str) -> str:
     if len(lines) <= 2 and len(text) <= _MOST_REASON_CHARACTERS:
         return text
     return f"{text[:_MOST_REASON_CHARACTERS]} ... (give this {row} alone for the whole message)"
-
-
-def _assumptions(comparison: Comparison) -> Iterator[str]:
-    """Each once, with its cards if it does not hold for all."""
-    cards_of: dict[str, list[str]] = {}
-    forecasts = [card.forecast for card in comparison.cards if card.forecast]
-    for forecast in forecasts:
-        for text in forecast.assumptions:
-            cards_of.setdefault(text, []).append(forecast.gpu)
-    for text, ids in cards_of.items():
-        yield text if len(ids) == len(forecasts) else f"On {', '.join(ids)}: {text}"

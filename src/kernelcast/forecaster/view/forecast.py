@@ -1,19 +1,28 @@
 """A forecast: the answer first, then the reason, then the detail."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import PurePath
 from typing import TypeVar
 
 from kernelcast import __version__
 from kernelcast.forecast import Forecast, Hotspot, SequenceForecast
-from kernelcast.forecaster.rates import Throughput
+from kernelcast.forecaster.rates import throughput
 from kernelcast.forecaster.view.sequence import sequence_document, sequence_lines
 from kernelcast.gpus import Gpu
 from kernelcast.gpus.view import occupancy_phrase, power_note, validation_note
 from kernelcast.launch import Dim3
 from kernelcast.support.documents import Document
-from kernelcast.support.terminal import duration, energy, figures, paragraph, percent, size, table
+from kernelcast.support.terminal import (
+    bulleted,
+    duration,
+    energy,
+    figures,
+    paragraph,
+    percent,
+    size,
+    table,
+)
 from kernelcast.trace.bounds import STRAY
 
 _Name = TypeVar("_Name", bound=str)
@@ -22,19 +31,22 @@ _MOST_SHARES = 5
 _LEAST_SHARE = 0.005
 
 
-def forecast_document(forecast: Forecast, rates: Throughput, gpu: Gpu) -> Document:
+def forecast_document(forecast: Forecast | None, gpu: Gpu) -> Document:
+    """None is a launch that cannot run, whose main figures are null."""
+    if forecast is None:
+        return dict.fromkeys(("time_s", "time_range_s", "limiter", "power_w", "energy_j"))
     own = (
         sequence_document(forecast) if isinstance(forecast, SequenceForecast) else asdict(forecast)
     )
     return {
         **own,
-        "throughput": asdict(rates),
+        "throughput": asdict(throughput(forecast, gpu)),
         "gpu_validated": gpu.validated,
         "kernelcast_version": __version__,
     }
 
 
-def forecast_text(forecast: Forecast, rates: Throughput, gpu: Gpu) -> list[str]:
+def forecast_text(forecast: Forecast, gpu: Gpu) -> list[str]:
     low, high = map(duration, forecast.time_range_s)
     lines = [
         f"{duration(forecast.time_s)} (80% range {low} to {high}), "
@@ -47,13 +59,11 @@ def forecast_text(forecast: Forecast, rates: Throughput, gpu: Gpu) -> list[str]:
             lines += ["", *table(facts)]
     else:
         lines += paragraph(f"{forecast.kernel} on {gpu.name} at {forecast.core_mhz:.0f} MHz")
-        lines += ["", *table([*_power_facts(forecast, gpu), *_facts(forecast, rates, gpu)])]
+        lines += ["", *table([*_power_facts(forecast, gpu), *_facts(forecast, gpu)])]
     if hotspots := [h for h in forecast.hotspots if h.share >= _LEAST_SHARE][:_MOST_SHARES]:
         rows = [(percent(spot.share), _place(spot), _words(spot.reason)) for spot in hotspots]
         lines += ["", "Where warps wait", *table(rows, right=(0,), indent="  ")]
-    if forecast.assumptions:
-        lines += ["", "Assumptions"]
-        lines += (line for text in forecast.assumptions for line in paragraph(text, "  - "))
+    lines += bulleted("Assumptions", forecast.assumptions)
     compiler = f", compiled by {forecast.compiler}" if forecast.compiler else ""
     basis = f"These figures are forecasts, not measurements (model {forecast.model}{compiler})."
     return [*lines, "", *paragraph(basis), *paragraph(validation_note(gpu)), power_note(gpu)]
@@ -67,6 +77,24 @@ def stray_warnings(forecasts: Iterable[Forecast | None]) -> list[str]:
 
 def _strays(forecast: Forecast) -> list[str]:
     return [text for text in forecast.assumptions if STRAY in text]
+
+
+def cost_phrase(forecast: Forecast) -> str:
+    joules = forecast.energy_j
+    return duration(forecast.time_s) + (f" and {energy(joules)}" if joules else "")
+
+
+def assumption_lines(rows: Sequence[tuple[str, Forecast]], lead: str) -> list[str]:
+    """Each once. One that does not hold for all rows follows `lead` and their labels."""
+    labels_of: dict[str, list[str]] = {}
+    for label, forecast in rows:
+        for text in forecast.assumptions:
+            labels_of.setdefault(text, []).append(label)
+    texts = (
+        text if len(labels) == len(rows) else f"{lead} {', '.join(dict.fromkeys(labels))}: {text}"
+        for text, labels in labels_of.items()
+    )
+    return bulleted("Assumptions", texts)
 
 
 def _power_facts(forecast: Forecast, gpu: Gpu) -> Iterator[tuple[str, str]]:
@@ -84,7 +112,8 @@ def _power_facts(forecast: Forecast, gpu: Gpu) -> Iterator[tuple[str, str]]:
     yield "Energy", f"{energy(joules)}: {_largest(shares)}"
 
 
-def _facts(forecast: Forecast, rates: Throughput, gpu: Gpu) -> Iterator[tuple[str, str]]:
+def _facts(forecast: Forecast, gpu: Gpu) -> Iterator[tuple[str, str]]:
+    rates = throughput(forecast, gpu)
     if rates.dram_bytes_per_s is not None:
         text = f"{_rate(rates.dram_bytes_per_s / 1e9)} GB/s"
         if peak := gpu.dram_peak_bytes_per_s:
@@ -104,15 +133,10 @@ def _facts(forecast: Forecast, rates: Throughput, gpu: Gpu) -> Iterator[tuple[st
         yield "Warp time", stalls
     yield "Occupancy", occupancy_phrase(forecast.occupancy, gpu)
     shared = size(forecast.shared_bytes) if forecast.shared_bytes else "none"
-    yield (
-        "Resources",
-        f"{forecast.registers} registers per thread; shared memory per block: {shared}",
-    )
-    yield (
-        "Launch",
-        f"grid {shape_text(forecast.grid)}, block {shape_text(forecast.block)}, "
-        f"{forecast.cache} L2",
-    )
+    registers = f"{forecast.registers} registers per thread"
+    yield "Resources", f"{registers}; shared memory per block: {shared}"
+    shape = f"grid {shape_text(forecast.grid)}, block {shape_text(forecast.block)}"
+    yield "Launch", f"{shape}, {forecast.cache} L2"
 
 
 def _rate(value: float) -> str:

@@ -1,9 +1,18 @@
 """A sweep over a card's settings: the best one, then a row for each."""
 
 from kernelcast.forecaster.operating_points import OperatingPoint, SettingSweep
+from kernelcast.forecaster.view.forecast import cost_phrase
 from kernelcast.gpus.view import power_note, validation_note
 from kernelcast.support.documents import Document
-from kernelcast.support.terminal import duration, energy, figures, paragraph, percent, table
+from kernelcast.support.terminal import (
+    bulleted,
+    duration,
+    energy,
+    figures,
+    paragraph,
+    percent,
+    table,
+)
 
 LABELS = {
     "core_mhz": "Core MHz",
@@ -45,15 +54,12 @@ def settings_text(sweep: SettingSweep) -> list[str]:
         for other in ("energy", "edp"):
             if other != sweep.objective or sweep.max_slowdown is not None:
                 lines += paragraph(f"Least {_GOALS[other]}: {_choice(sweep, sweep.best(other))}")
-    lines += paragraph(
-        f"{default.kernel} on {gpu.name}, against its default of {_cost(sweep.default)}"
-    )
+    cost = cost_phrase(default)
+    lines += paragraph(f"{default.kernel} on {gpu.name}, against its default of {cost}")
     headings = [*(LABELS[axis] for axis in sweep.axes), "Runs at", "Time", "Power", "Energy"]
     rows = [[*headings, "Limiter"], *(_row(sweep, point) for point in sweep.points)]
     lines += ["", *table(rows, right=range(len(headings)))]
-    if assumptions := _assumptions(sweep):
-        lines += ["", "Assumptions"]
-        lines += (line for text in assumptions for line in paragraph(text, "  - "))
+    lines += bulleted("Assumptions", _assumptions(sweep))
     basis = f"These figures are forecasts, not measurements (model {default.model})."
     return [*lines, "", basis, *paragraph(f"{validation_note(gpu)} {power_note(gpu)}")]
 
@@ -71,11 +77,6 @@ def _entry(point: OperatingPoint) -> Document:
     keys = ("core_mhz", "time_s", "time_range_s", "power_w", "energy_j", "power_capped", "limiter")
     setting = {axis: getattr(point.gpu, axis) for axis in LABELS}
     return {"setting": setting, **{key: getattr(point.forecast, key) for key in keys}}
-
-
-def _cost(point: OperatingPoint) -> str:
-    joules = point.forecast.energy_j
-    return duration(point.forecast.time_s) + (f" and {energy(joules)}" if joules else "")
 
 
 def _choice(sweep: SettingSweep, point: OperatingPoint) -> str:

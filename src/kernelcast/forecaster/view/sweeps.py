@@ -1,12 +1,12 @@
 """A sweep: a table for each card, with a row for each value."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from kernelcast.forecaster.rates import throughput
 from kernelcast.forecaster.sweeps import Sweep, SweepPoint
 from kernelcast.forecaster.view.anchor import anchor_note, anchored_document
 from kernelcast.forecaster.view.cards import brief_reason
-from kernelcast.forecaster.view.forecast import forecast_document
+from kernelcast.forecaster.view.forecast import assumption_lines, forecast_document
 from kernelcast.gpus.view import validation_note
 from kernelcast.support.documents import Document
 from kernelcast.support.terminal import duration, energy, figures, paragraph, table
@@ -17,29 +17,26 @@ def sweep_document(sweep: Sweep) -> Document:
 
 
 def sweep_text(sweep: Sweep) -> list[str]:
-    forecasts = [point.forecast for point in sweep.points if point.forecast]
+    rows = [(str(point.value), point.forecast) for point in sweep.points if point.forecast]
+    _, first = rows[0]
     lines = [line for curve in sweep.curves for line in _answer(sweep, curve)]
-    lines += paragraph(f"{forecasts[0].kernel}, {forecasts[0].cache} L2")
+    lines += paragraph(f"{first.kernel}, {first.cache} L2")
     if anchored := next((point.anchored for point in sweep.points if point.anchored), None):
         lines += anchor_note(anchored.anchor)
     for curve in sweep.curves:
         lines += ["", *paragraph(curve[0].gpu.name), *_table(sweep.name, curve, bool(anchored))]
-    if assumptions := list(_assumptions(sweep)):
-        lines += ["", "Assumptions"]
-        lines += (line for text in assumptions for line in paragraph(text, "  - "))
-    lines += ["", f"These figures are forecasts, not measurements (model {forecasts[0].model})."]
+    lines += assumption_lines(rows, f"At {sweep.name} =")
+    lines += ["", f"These figures are forecasts, not measurements (model {first.model})."]
     cards = [curve[0].gpu for curve in sweep.curves]
     notes = (f"{card.id}: " * (len(cards) > 1) + validation_note(card) for card in cards)
     return [*lines, *(line for note in notes for line in paragraph(note))]
 
 
 def _entry(point: SweepPoint) -> Document:
-    gpu, forecast = point.gpu, point.forecast
-    unknown = dict.fromkeys(("time_s", "time_range_s", "limiter", "power_w", "energy_j"))
     return {
         "value": point.value,
-        "gpu": gpu.id,
-        **(forecast_document(forecast, throughput(forecast, gpu), gpu) if forecast else unknown),
+        "gpu": point.gpu.id,
+        **forecast_document(point.forecast, point.gpu),
         "anchored": point.anchored and anchored_document(point.anchored),
         "reason": point.reason,
     }
@@ -90,15 +87,3 @@ def _scaled(rate: float | None, unit: float) -> str:
     if rate is None:
         return "n/a"
     return "<0.001" if 0 < rate / unit < 0.001 else figures(rate / unit)
-
-
-def _assumptions(sweep: Sweep) -> Iterator[str]:
-    """Each once, with its values if it does not hold for all."""
-    values_of: dict[str, list[float]] = {}
-    forecast = [(point.value, point.forecast) for point in sweep.points if point.forecast]
-    for value, each in forecast:
-        for text in each.assumptions:
-            values_of.setdefault(text, []).append(value)
-    for text, values in values_of.items():
-        where = ", ".join(map(str, dict.fromkeys(values)))
-        yield text if len(values) == len(forecast) else f"At {sweep.name} = {where}: {text}"
