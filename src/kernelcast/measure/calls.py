@@ -5,7 +5,7 @@ from dataclasses import replace
 from kernelcast.launch import CacheState
 from kernelcast.measure.device import Call, Device
 from kernelcast.measure.measurement import FULL, Effort, Measurement
-from kernelcast.measure.power_loop import meter_loop
+from kernelcast.measure.power_loop import with_power
 from kernelcast.measure.rounds import time_call
 
 _BUSY_SHARE = 0.10
@@ -23,16 +23,7 @@ def measure_call(
     timed launch.
     """
     busy = is_busy(device)
-    result = time_call(device, call, effort, cache)
-    if loop := meter_loop(device, call, result.time_s, effort):
-        result = replace(
-            result,
-            power_w=loop.power_w,
-            energy_j=loop.power_w * loop.time_s,
-            loop_time_s=loop.time_s,
-            loop_core_mhz=loop.core_mhz,
-            loop_throttle_reasons=loop.throttle_reasons,
-        )
+    result = with_power(device, call, time_call(device, call, effort, cache), effort)
     return replace(result, busy=busy or is_busy(device))
 
 

@@ -304,11 +304,8 @@ def _sensor(cl: Any, device: Any) -> Sensor:
                 place = device.topology_amd
                 return open_hwmon(place.bus & 0xFF, place.device, place.function)
             if device.vendor_id == _NVIDIA:
-                domain, bus, slot = (
-                    device.pci_domain_id_nv,
-                    device.pci_bus_id_nv,
-                    device.pci_slot_id_nv,
-                )
+                domain, bus = device.pci_domain_id_nv, device.pci_bus_id_nv
+                slot = device.pci_slot_id_nv
                 return open_nvml(pci_address=f"{domain:08x}:{bus:02x}:{slot >> 3:02x}.{slot & 7}")
     return Sensor()
 

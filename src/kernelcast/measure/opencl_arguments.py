@@ -1,15 +1,16 @@
 """Gives a launch's arguments the types of an OpenCL kernel's parameters."""
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from kernelcast.errors import LaunchError
-from kernelcast.launch import Argument, Buffer, Launch, Scalar
-from kernelcast.measure.device import DeviceArgument, LoadedKernel, Local
+from kernelcast.launch import Argument, Buffer, Launch, Pointer, Scalar
+from kernelcast.measure.device import DeviceArgument, LoadedKernel, Local, Memory
 
-_Unplaced: TypeAlias = DeviceArgument | Buffer | NDArray[Any]
+_Data: TypeAlias = Buffer | Pointer | NDArray[Any]
 _OPENCL_TYPES = {
     **{"char": "i1", "short": "i2", "int": "i4", "long": "i8"},
     **{"uchar": "u1", "ushort": "u2", "uint": "u4", "ulong": "u8"},
@@ -17,7 +18,12 @@ _OPENCL_TYPES = {
 }
 
 
-def typed_arguments(kernel: LoadedKernel, launch: Launch) -> list[_Unplaced]:
+def opencl_arguments(
+    kernel: LoadedKernel, launch: Launch, place: Callable[[_Data], Memory]
+) -> list[DeviceArgument]:
+    """`place` puts a buffer on the device, which is done only once all arguments fit."""
+    if launch.cluster != (1, 1, 1):
+        raise LaunchError("OpenCL has no clusters; leave out --cluster-dims")
     types = kernel.parameter_types
     signature = f"{kernel.name}({', '.join(each or '?' for each in types)})"
     if len(launch.arguments) != len(types):
@@ -31,17 +37,20 @@ def typed_arguments(kernel: LoadedKernel, launch: Launch) -> list[_Unplaced]:
             typed.append(_opencl_argument(declared or "", given))
         except LaunchError as error:
             raise LaunchError(f"argument {number}: {error}\n  {signature}") from None
-    return typed
+    return [
+        place(each) if isinstance(each, Buffer | Pointer | np.ndarray) else each for each in typed
+    ]
 
 
-def _opencl_argument(declared: str, given: Argument) -> _Unplaced:
-    if isinstance(given, Buffer | np.ndarray):
+def _opencl_argument(declared: str, given: Argument) -> DeviceArgument | _Data:
+    if isinstance(given, Buffer | Pointer | np.ndarray):
+        data = given.buffer if isinstance(given, Pointer) else given
         if declared and "*" not in declared:
             raise LaunchError(f"got a buffer, but the parameter is {declared}")
-        if isinstance(given, np.ndarray) and given.dtype.hasobject:
+        if isinstance(data, np.ndarray) and data.dtype.hasobject:
             raise LaunchError("an array of Python objects cannot be passed to a kernel")
         if declared.startswith("local "):
-            return Local(given.size_bytes if isinstance(given, Buffer) else given.nbytes)
+            return Local(data.size_bytes if isinstance(data, Buffer) else data.nbytes)
         return given
     if "*" in declared:
         raise LaunchError("the parameter is a pointer; give a buffer such as 'f32[1024]'")

@@ -1,12 +1,12 @@
 """Meters board power over a loop that is long enough for the sensor."""
 
 from collections import deque
-from dataclasses import dataclass
+from dataclasses import replace
 from itertools import pairwise
 from statistics import fmean
 
 from kernelcast.measure.device import Call, Device
-from kernelcast.measure.measurement import FULL, Effort
+from kernelcast.measure.measurement import FULL, Effort, Measurement
 from kernelcast.measure.rounds import all_reasons, known_median, launches_in
 from kernelcast.measure.sensor import State
 
@@ -16,15 +16,6 @@ _QUEUED_S = 0.1
 _MOST_BATCHES = 64
 _READING_GAP_S = 0.02
 _LEAST_COUNTER_STEPS = 5
-
-
-@dataclass(frozen=True)
-class PowerLoop:
-    power_w: float
-    time_s: float
-    """Per launch, with any time for which the device waited for the host."""
-    core_mhz: float | None
-    throttle_reasons: tuple[str, ...]
 
 
 class _Meter:
@@ -57,11 +48,11 @@ class _Meter:
         return fmean(self._powers_w) if self._powers_w else None
 
 
-def meter_loop(device: Device, call: Call, launch_s: float, effort: Effort) -> PowerLoop | None:
-    """Launch back to back while reading the sensor. None if there is none, or no time for it."""
+def with_power(device: Device, call: Call, timed: Measurement, effort: Effort) -> Measurement:
+    """Launch back to back while reading the sensor, if there is one and there is time for it."""
     if (settle_s := _settling_s(device, effort)) is None:
-        return None
-    clock, meter = device.clock, _Meter(device)
+        return timed
+    clock, meter, launch_s = device.clock, _Meter(device), timed.time_s
     count = launches_in(_BATCH_S, launch_s)
     depth = max(2, min(_MOST_BATCHES, int(_QUEUED_S / max(count * launch_s, 1e-9))))
     patience_s = effort.timeout_s + count * launch_s
@@ -85,12 +76,16 @@ def meter_loop(device: Device, call: Call, launch_s: float, effort: Effort) -> P
     for pending in queue:
         device.wait(pending, call, patience_s)
     if (power_w := meter.power_w()) is None:
-        return None
-    return PowerLoop(
-        power_w,
-        (finishes_s[-1] - finishes_s[0]) / (len(finishes_s) - 1) / count,
-        known_median(state.core_mhz for state in meter.states),
-        all_reasons(meter.states),
+        return timed
+    # Per launch, with any time for which the device waited for the host.
+    time_s = (finishes_s[-1] - finishes_s[0]) / (len(finishes_s) - 1) / count
+    return replace(
+        timed,
+        power_w=power_w,
+        energy_j=power_w * time_s,
+        loop_time_s=time_s,
+        loop_core_mhz=known_median(state.core_mhz for state in meter.states),
+        loop_throttle_reasons=all_reasons(meter.states),
     )
 
 

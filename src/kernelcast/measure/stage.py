@@ -28,7 +28,7 @@ from kernelcast.measure import contents
 from kernelcast.measure.calls import measure_call
 from kernelcast.measure.device import Call, Device, DeviceArgument, LoadedKernel, Local, Memory
 from kernelcast.measure.measurement import FULL, Effort, Measurement
-from kernelcast.measure.opencl_arguments import typed_arguments
+from kernelcast.measure.opencl_arguments import opencl_arguments
 from kernelcast.toolchain import KernelBinary
 from kernelcast.trace.arguments import bind, in_order
 
@@ -59,7 +59,7 @@ def staged(device: Device, kernel: LoadedKernel, launch: Launch) -> Iterator[Cal
         if kernel.binary:
             arguments = _cuda_arguments(stage, kernel.binary, in_order(kernel.binary, launch))
         else:
-            arguments = _opencl_arguments(stage, kernel, launch)
+            arguments = opencl_arguments(kernel, launch, stage.place)
         yield Call(
             kernel, launch.grid, launch.block, tuple(arguments), launch.shared_bytes, launch.cluster
         )
@@ -139,19 +139,6 @@ def _cuda_arguments(stage: _Stage, binary: KernelBinary, launch: Launch) -> list
     return [
         pointed.get(index) or raw[parameter.offset : parameter.offset + parameter.size]
         for index, parameter in enumerate(binary.parameters)
-    ]
-
-
-def _opencl_arguments(stage: _Stage, kernel: LoadedKernel, launch: Launch) -> list[DeviceArgument]:
-    if launch.cluster != (1, 1, 1):
-        raise LaunchError("OpenCL has no clusters; leave out --cluster-dims")
-    plain = tuple(each.buffer if isinstance(each, Pointer) else each for each in launch.arguments)
-    typed = typed_arguments(kernel, replace(launch, arguments=plain))
-    return [
-        stage.place(given if isinstance(given, Pointer) else each)
-        if isinstance(each, Buffer | np.ndarray)
-        else each
-        for given, each in zip(launch.arguments, typed, strict=True)
     ]
 
 
