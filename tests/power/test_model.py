@@ -4,7 +4,7 @@ import pytest
 
 from kernelcast import Counts, KernelcastError, load_gpu, shipped_gpus
 from kernelcast.gpus import Power, adjusted, gpu_to_toml
-from kernelcast.power import EVENTS, Activity, draw, draw_at, draw_of, settled_mhz
+from kernelcast.power import EVENTS, Activity, activity_of_shares, draw, draw_of, settled_mhz
 from kernelcast.power.fit import Reading, fit_power
 
 ROUND = Power(
@@ -46,7 +46,8 @@ def test_the_memory_clock_and_idle_sms_lower_the_fixed_power():
 
 def test_utilisation_and_counts_agree():
     half = Counts(fp32_fmas=64 * 10 * 2000 * 10**6)
-    assert draw_at({"fp32": 0.5}, 1.0, CARD).power_w == pytest.approx(draw(half, 1, CARD).power_w)
+    found = draw_of(activity_of_shares({"fp32": 0.5}, 1.0, CARD), CARD)
+    assert found.power_w == pytest.approx(draw(half, 1, CARD).power_w)
 
 
 def test_the_clock_settles_where_the_power_meets_the_limit():

@@ -1,12 +1,14 @@
 """A card at other clocks, or with another number of SMs or power limit."""
 
 from dataclasses import replace
+from typing import Any
 
 from kernelcast.errors import KernelcastError
 from kernelcast.gpus.gpu import Gpu, Origin
 
 _LOWEST_MHZ, _HIGHEST_MHZ = 50, 50_000
 _MOST_SMS = _MOST_WATTS = 100_000
+_BANDWIDTHS = ("dram_bytes_per_s", "dram_peak_bytes_per_s", "dram_mixed_bytes_per_s")
 
 
 def adjusted(
@@ -26,7 +28,7 @@ def adjusted(
             raise KernelcastError(
                 f"the number of SMs must be a whole number from 1 to {_MOST_SMS}, not {sms}"
             )
-        gpu = _noted(replace(gpu, sms=int(sms)), "chosen by the user", "sms")
+        gpu = _chosen(gpu, sms=int(sms))
     if power_limit_w is not None and power_limit_w != gpu.power_limit_w:
         gpu = _with_power_limit(gpu, power_limit_w)
     return gpu
@@ -49,8 +51,7 @@ def _with_power_limit(gpu: Gpu, limit_w: float) -> Gpu:
             f"the power limit must be in watts, above the {idle_w:.0f} W that {gpu.name} draws "
             f"when idle and below {_MOST_WATTS:,}, not {limit_w:g}"
         )
-    limited = replace(gpu, power_limit_w=float(limit_w))
-    return _noted(limited, "chosen by the user", "power_limit_w")
+    return _chosen(gpu, power_limit_w=float(limit_w))
 
 
 def _checked_clock(which: str, mhz: float) -> float:
@@ -63,7 +64,7 @@ def _checked_clock(which: str, mhz: float) -> float:
 
 def _at_core_clock(gpu: Gpu, core_mhz: float) -> Gpu:
     """SMs and L2 follow the core clock; the time that DRAM takes is fixed in seconds."""
-    changed = _noted(replace(gpu, core_mhz=core_mhz), "chosen by the user", "core_mhz")
+    changed = _chosen(gpu, core_mhz=core_mhz)
     if (timing := gpu.timing) is None:
         return changed
     ratio = core_mhz / gpu.core_mhz
@@ -73,12 +74,9 @@ def _at_core_clock(gpu: Gpu, core_mhz: float) -> Gpu:
         dram_latency_cycles=timing.l2_latency_cycles + beyond_l2 * ratio,
         dram_queue_cycles=timing.dram_queue_cycles * ratio,
     )
-    return _noted(
-        replace(changed, timing=timing),
-        f"scaled from a core clock of {gpu.core_mhz:g} MHz",
-        "timing.dram_latency_cycles",
-        "timing.dram_queue_cycles",
-    )
+    source = f"scaled from a core clock of {gpu.core_mhz:g} MHz"
+    scaled = "timing.dram_latency_cycles", "timing.dram_queue_cycles"
+    return _noted(replace(changed, timing=timing), source, *scaled)
 
 
 def _at_memory_clock(gpu: Gpu, mem_mhz: float) -> Gpu:
@@ -88,20 +86,13 @@ def _at_memory_clock(gpu: Gpu, mem_mhz: float) -> Gpu:
             "add mem_mhz to its GPU file"
         )
     ratio = mem_mhz / gpu.mem_mhz
-    peak, mixed = gpu.dram_peak_bytes_per_s, gpu.dram_mixed_bytes_per_s
-    changed = replace(
-        gpu,
-        mem_mhz=mem_mhz,
-        dram_bytes_per_s=gpu.dram_bytes_per_s * ratio,
-        dram_peak_bytes_per_s=peak and peak * ratio,
-        dram_mixed_bytes_per_s=mixed and mixed * ratio,
-    )
-    scaled = ("dram_bytes_per_s", "dram_peak_bytes_per_s", "dram_mixed_bytes_per_s")
-    return _noted(
-        _noted(changed, "chosen by the user", "mem_mhz"),
-        f"scaled from a memory clock of {gpu.mem_mhz:g} MHz",
-        *(name for name in scaled if getattr(gpu, name) is not None),
-    )
+    scaled = {name: rate * ratio for name in _BANDWIDTHS if (rate := getattr(gpu, name))}
+    changed = replace(_chosen(gpu, mem_mhz=mem_mhz), **scaled)
+    return _noted(changed, f"scaled from a memory clock of {gpu.mem_mhz:g} MHz", *scaled)
+
+
+def _chosen(gpu: Gpu, **figures: Any) -> Gpu:
+    return _noted(replace(gpu, **figures), "chosen by the user", *figures)
 
 
 def _noted(gpu: Gpu, source: str, *figures: str) -> Gpu:

@@ -2,10 +2,9 @@
 
 from kernelcast.power.activity import EVENTS, Activity, activity_of, activity_of_shares
 from kernelcast.power.cap import dilation, settled_mhz
-from kernelcast.power.model import COMPONENTS, Draw, draw, draw_at, draw_of
+from kernelcast.power.model import Draw, draw, draw_of
 
 __all__ = [
-    "COMPONENTS",
     "EVENTS",
     "Activity",
     "Draw",
@@ -13,7 +12,6 @@ __all__ = [
     "activity_of_shares",
     "dilation",
     "draw",
-    "draw_at",
     "draw_of",
     "settled_mhz",
 ]

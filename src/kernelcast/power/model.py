@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from kernelcast.counts import Counts
 from kernelcast.gpus import Gpu, Power
-from kernelcast.power.activity import EVENTS, Activity, activity_of, activity_of_shares
+from kernelcast.power.activity import EVENTS, Activity, activity_of
 
 COMPONENTS = ("idle", "static", *EVENTS)
 """`idle` is the board and its memory at rest; `static`, the SMs' leakage and clocks."""
@@ -27,11 +27,6 @@ class Draw:
 def draw(counts: Counts, time_s: float, gpu: Gpu) -> Draw | None:
     """For a launch that fills the card. None if the card has no power figures."""
     return draw_of(activity_of(counts, time_s), gpu)
-
-
-def draw_at(busy: Mapping[str, float], time_s: float, gpu: Gpu) -> Draw | None:
-    """`draw`, from each component's share of its peak."""
-    return draw_of(activity_of_shares(busy, time_s, gpu), gpu)
 
 
 def draw_of(activity: Activity, gpu: Gpu) -> Draw | None:

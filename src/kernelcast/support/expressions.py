@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from kernelcast.errors import KernelcastError
+from kernelcast.support.terminal import shortened
 
 Value: TypeAlias = "bool | int | float | str | Sequence[Value]"
 
@@ -17,6 +18,7 @@ _MOST_DEPTH = 100
 _MOST_BITS = 512
 _MOST_ITEMS = 100_000
 _MOST_STEPS = 1_000_000
+_brief = functools.partial(shortened, most=120)
 
 
 class ExpressionError(KernelcastError):
@@ -55,10 +57,6 @@ def evaluate_int(
     raise ExpressionError(
         f"'{_brief(text)}' must be a whole number, but is {_brief(repr(value))}{hint}"
     )
-
-
-def _brief(text: str) -> str:
-    return text if len(text) <= 120 else f"{text[:117]}..."
 
 
 def _error(text: str, column: int, cause: str) -> ExpressionError:
