@@ -29,11 +29,8 @@ def packed(subject: Subject, chosen: Array, widening: int = 1) -> Trial:
     sectors = np.minimum(sectors, widening * patterns[..., SECTORS])
     counts = -(-sectors // 4)
     starts = (np.cumsum(counts) - counts.ravel()).reshape(counts.shape)
-    patterns[..., SECTORS], patterns[..., LINES], patterns[..., WAVEFRONTS] = (
-        sectors,
-        counts,
-        counts,
-    )
+    patterns[..., SECTORS] = sectors
+    patterns[..., LINES] = patterns[..., WAVEFRONTS] = counts
     patterns[..., FIRST_LINE] = timeline.lines.size + starts
 
     # An access that is not new takes the lines of an earlier one, which L1 then holds.
@@ -80,12 +77,10 @@ def _with_dram(subject: Subject, trial: Trial, chosen: Array, first: Array, wide
         float(after[side].sum() / max(before[side].sum(), 1e-9))
         for side in (subject.loads, ~subject.loads)
     )
-    traffic = replace(
-        traffic,
+    return trial.with_traffic(
         first_sectors=first,
         miss_share=share,
         access_shares=np.minimum(by_access, 1),
         dram_read_bytes=traffic.dram_read_bytes * read,
         dram_write_bytes=traffic.dram_write_bytes * written,
     )
-    return replace(trial, traffic=traffic)

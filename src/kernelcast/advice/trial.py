@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelcast.gpus import Gpu, occupancy
+from kernelcast.gpus import occupancy
 from kernelcast.sass import Kernel
 from kernelcast.sass.instruction import Instruction, parse_operation
 from kernelcast.timing.memory.l2 import Traffic
@@ -32,12 +32,15 @@ class Trial:
     more_l2_bytes: float = 0.0
     """Likewise, the reads of L2 that they leave out."""
 
-    def with_gpu(self, gpu: Gpu) -> "Trial":
-        return replace(self, setting=replace(self.setting, gpu=gpu))
+    def with_setting(self, **parts: Any) -> "Trial":
+        return replace(self, setting=replace(self.setting, **parts))
+
+    def with_traffic(self, **parts: Any) -> "Trial":
+        return replace(self, traffic=replace(self.traffic, **parts))
 
     def with_timing(self, **figures: Any) -> "Trial":
         timing = replace(self.setting.timing, **figures)
-        return self.with_gpu(replace(self.setting.gpu, timing=timing))
+        return self.with_setting(gpu=replace(self.setting.gpu, timing=timing))
 
     def with_resources(
         self, registers: int | None = None, shared_bytes: int | None = None
@@ -53,12 +56,12 @@ class Trial:
             return self
         kernel = replace(trace.kernel, binary=binary)
         trace = replace(trace, kernel=kernel, launch=replace(launch, shared_bytes=0))
-        return replace(self, setting=replace(self.setting, trace=trace, occupancy=resident))
+        return self.with_setting(trace=trace, occupancy=resident)
 
     def with_timeline(self, timeline: Timeline) -> "Trial":
         trace = self.setting.trace
         edited = _retotalled(trace, trace.kernel, timeline, np.arange(len(trace.kernel.code)))
-        return replace(self, setting=replace(self.setting, trace=edited))
+        return self.with_setting(trace=edited)
 
     def with_patterns(self, chosen: Array, edit: Callable[[Array, Array], None]) -> "Trial":
         """`edit` changes, in place, copies of the patterns of the chosen instructions.
@@ -92,19 +95,15 @@ class Trial:
             access_instruction=number[timeline.access_instruction[stays]],
             access_pattern=timeline.access_pattern[stays],
         )
-        traffic = replace(
-            self.traffic,
+        edited = self.with_traffic(
             first_sectors=self.traffic.first_sectors[kept],
             miss_share=self.traffic.miss_share[kept],
             access_shares=self.traffic.access_shares[stays],
             epoch=self.traffic.epoch[stays],
         )
-        return replace(
-            self,
-            setting=replace(self.setting, trace=_retotalled(trace, kernel, timeline, kept)),
-            placement=replace(self.placement, column=self.placement.column[kept]),
-            traffic=traffic,
-        )
+        edited = edited.with_setting(trace=_retotalled(trace, kernel, timeline, kept))
+        placement = replace(self.placement, column=self.placement.column[kept])
+        return replace(edited, placement=placement)
 
     def without(self, chosen: Array) -> "Trial":
         return self.with_code(dict.fromkeys(np.flatnonzero(chosen).tolist()))

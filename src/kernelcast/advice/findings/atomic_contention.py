@@ -46,7 +46,7 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
         free = subject.trial.with_patterns(atomics, apart)
         if retried.any():
             free = _without_retries(free, retried)
-        return replace(free, traffic=replace(free.traffic, atomic_cycles=0.0))
+        return free.with_traffic(atomic_cycles=0.0)
 
     serial = 2 * (turns - totals.executions * atomics).sum() * subject.setting.wavefront_cycles
     yield Suspect(

@@ -9,6 +9,7 @@ from kernelcast.advice.bank_layout import Padding, find_padding
 from kernelcast.advice.subject import Subject, Suspect
 from kernelcast.advice.trial import Trial
 from kernelcast.sass.opcodes import Space
+from kernelcast.support.terminal import counted
 from kernelcast.trace.access_costs import WAVEFRONTS
 from kernelcast.trace.values import Array
 
@@ -65,7 +66,7 @@ def _remedy(padding: Padding | None, size: int, widest: int) -> str:
     if padding is None:
         return "No padding suits these addresses: let neighbouring threads use neighbouring words"
     words = padding.pad_bytes // 4
-    pad = f"{words} word{'s' * (words > 1)}"
+    pad = counted(words, "word")
     if padding.pitch_bytes is None:
         return (
             f"Let neighbouring threads use neighbouring words, or pad by {pad} after every 32 "

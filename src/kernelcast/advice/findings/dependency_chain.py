@@ -1,7 +1,6 @@
 """Warps that wait for their own results, with too little else to do meanwhile."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -100,7 +99,7 @@ def _interleaved(subject: Subject, computes: Array) -> Trial:
 def _prefetched(subject: Subject) -> Trial:
     timing, trial = subject.setting.timing, subject.trial
     hit = trial.traffic.hit_latency_cycles / _LOADS
-    return replace(trial, traffic=replace(trial.traffic, hit_latency_cycles=hit)).with_timing(
+    return trial.with_traffic(hit_latency_cycles=hit).with_timing(
         l1_latency_cycles=timing.l1_latency_cycles / _LOADS,
         dram_latency_cycles=timing.dram_latency_cycles / _LOADS,
         dram_queue_cycles=timing.dram_queue_cycles / _LOADS,

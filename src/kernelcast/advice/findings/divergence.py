@@ -23,10 +23,8 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
     width = min(subject.trace.launch.threads_per_block, 32)
     lanes = _regrouped(timeline.lanes, timeline.warps, movable[timeline.step_block], width)
     edited = replace(timeline, lanes=lanes)
-    saved = (
-        1
-        - edited.instructions_per_row(lengths).sum() / timeline.instructions_per_row(lengths).sum()
-    )
+    before, after = (each.instructions_per_row(lengths).sum() for each in (timeline, edited))
+    saved = 1 - after / before
     if saved <= 0:
         return
     dropped = (timeline.lanes > 0) & (lanes == 0)

@@ -70,6 +70,5 @@ def _larger_blocks(subject: Subject) -> Trial:
     resident = Occupancy(large.blocks_per_sm * joined, large.warps_per_sm, large.limited_by)
     assert setting.gpu.limits is not None
     limits = replace(setting.gpu.limits, shared_reserved_bytes=0, shared_granularity_bytes=1)
-    trial = subject.trial.with_gpu(replace(setting.gpu, limits=limits))
-    trial = trial.with_timing(block_dispatch_cycles=setting.timing.block_dispatch_cycles / joined)
-    return replace(trial, setting=replace(trial.setting, occupancy=resident))
+    trial = subject.trial.with_setting(gpu=replace(setting.gpu, limits=limits), occupancy=resident)
+    return trial.with_timing(block_dispatch_cycles=setting.timing.block_dispatch_cycles / joined)

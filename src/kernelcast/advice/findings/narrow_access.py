@@ -40,9 +40,8 @@ def mergeable(subject: Subject) -> list[list[int]]:
                 place = op.sources[0]
                 piece, offset = divmod(int(place.value), _WIDEST_BYTES)
                 base = place.register, place.uniform, bases.setdefault(place.register, index)
-                groups.setdefault((op.opcode, op.modifiers, op.guard, base, piece), {})[offset] = (
-                    index
-                )
+                kind = op.opcode, op.modifiers, op.guard, base, piece
+                groups.setdefault(kind, {})[offset] = index
             if op.writes:
                 bases = {r: since for r, since in bases.items() if r < 0 or not op.writes >> r & 1}
     return [
@@ -81,15 +80,13 @@ def _neighbours(subject: Subject, groups: list[list[int]]) -> Suspect:
             # A load is made where its first part was, and a store where its last was.
             stays = group[0] if subject.loads[group[0]] else group[-1]
             changes |= dict.fromkeys(group)
-            changes[stays] = _widened(subject, group, stays, int(sizes[stays]))
+            changes[stays] = _widened(subject.code[stays], int(sizes[stays]))
         merged = subject.trial.with_patterns(sizes > 0, widen)
         shares = merged.traffic.access_shares.copy()
         owner = subject.trace.timeline.access_instruction
         for group in groups:
             shares[np.isin(owner, group), 0] = merged.traffic.miss_share[group[0]]
-        return replace(merged, traffic=replace(merged.traffic, access_shares=shares)).with_code(
-            changes
-        )
+        return merged.with_traffic(access_shares=shares).with_code(changes)
 
     size, parts = sizes[worst], sizes[worst] // subject.lane_bytes[worst]
     return Suspect(
@@ -104,8 +101,7 @@ def _neighbours(subject: Subject, groups: list[list[int]]) -> Suspect:
     )
 
 
-def _widened(subject: Subject, group: list[int], stays: int, size: int) -> Instruction:
-    old = subject.code[stays]
+def _widened(old: Instruction, size: int) -> Instruction:
     operands = old.op.text.partition(old.op.opcode)[2].partition(" ")[2]
     return respelled(old, f"{old.op.opcode}.E{f'.{8 * size}' * (size > 4)} {operands}")
 
@@ -125,9 +121,8 @@ def _streams(subject: Subject) -> Iterator[Suspect]:
     size = int(subject.lane_bytes[dense].max())
     widening = _WIDEST_BYTES // size
     launch, first = subject.trace.launch, subject.trial.traffic.first_sectors
-    strides = (
-        totals.executions[dense & ~subject.loads] > launch.blocks * launch.warps_per_block
-    ).any()
+    warps = launch.blocks * launch.warps_per_block
+    strides = (totals.executions[dense & ~subject.loads] > warps).any()
     if (
         widening < 2
         or not (strides or launch.blocks >= widening * subject.setting.gpu.sms)
@@ -137,9 +132,8 @@ def _streams(subject: Subject) -> Iterator[Suspect]:
         return
     # Address arithmetic is shared between the elements. The rest is not.
     arithmetic = subject.busy("fp32", "fp64", "fp16", "sfu", "tensor")
-    per_element = max(
-        subject.busy("issue", "int") * (1 - _overhead_share(subject, dense)), arithmetic
-    )
+    issuing = subject.busy("issue", "int") * (1 - _overhead_share(subject, dense))
+    per_element = max(issuing, arithmetic)
     least = per_element * subject.forecast.cycles
     yield Suspect(
         totals.executions * dense * (1 + 0.01 * subject.loads),

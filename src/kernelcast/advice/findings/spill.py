@@ -35,10 +35,8 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
             "parameter, or move the array to shared memory"
         )
     elif wanted > limits.registers_per_thread:
-        cause, remedy = (
-            "spilled registers",
-            "Keep fewer values live: a smaller tile, or less unrolling",
-        )
+        cause = "spilled registers"
+        remedy = "Keep fewer values live: a smaller tile, or less unrolling"
     else:
         cause = "spilled registers"
         remedy = (

@@ -24,7 +24,7 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
         return
     # On a card with a few more SMs the blocks would divide evenly. Its time is scaled back.
     sms = -(-blocks * gpu.sms // (whole * step))
-    even = subject.trial.with_gpu(_resized(gpu, sms, sms / gpu.sms))
+    even = subject.trial.with_setting(gpu=_resized(gpu, sms, sms / gpu.sms))
     yield Suspect(
         blame,
         f"{blocks:,} blocks are {blocks / step:.2f} rounds of {step:,}, so the last leaves "
@@ -55,10 +55,8 @@ def _thinned(subject: Subject, warps: int) -> Trial:
     """Each block keeps its first warps, and its share of the bandwidth for those."""
     trace, gpu, trial = subject.trace, subject.setting.gpu, subject.trial
     timeline, launch = trace.timeline, trace.launch
-    share, rows = (
-        warps / timeline.warps,
-        np.arange(timeline.lanes.shape[1]) % timeline.warps < warps,
-    )
+    share = warps / timeline.warps
+    rows = np.arange(timeline.lanes.shape[1]) % timeline.warps < warps
     thin = replace(
         timeline,
         warps=warps,
@@ -66,16 +64,13 @@ def _thinned(subject: Subject, warps: int) -> Trial:
         patterns=np.ascontiguousarray(timeline.patterns[:, rows]),
         folds=tuple(replace(fold, repeats=fold.repeats[rows]) for fold in timeline.folds),
     )
-    trial = trial.with_timeline(thin).with_gpu(_resized(gpu, launch.blocks, share))
+    trial = trial.with_timeline(thin).with_setting(gpu=_resized(gpu, launch.blocks, share))
     trace = replace(trial.setting.trace, launch=replace(launch, block=(32 * warps, 1, 1)))
-    traffic = replace(
-        trial.traffic,
+    trial = trial.with_setting(trace=trace).with_traffic(
         dram_read_bytes=trial.traffic.dram_read_bytes * share,
         dram_write_bytes=trial.traffic.dram_write_bytes * share,
     )
-    return replace(
-        trial, setting=replace(trial.setting, trace=trace), traffic=traffic, time_scale=1.0
-    )
+    return replace(trial, time_scale=1.0)
 
 
 def _resized(gpu: Gpu, sms: int, bandwidth: float) -> Gpu:
