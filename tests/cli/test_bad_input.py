@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from kernels import EXAMPLES
 
-from kernelcast.forecaster import prediction
 from kernelcast.toolchain import build
 
 ONE_WARP = "--gpu rtx-3090 --grid 1 --block 32"
@@ -120,12 +119,12 @@ def test_an_unknown_opcode_is_an_assumption(cli, saxpy_launch, monkeypatch):
         binary = build(*arguments)
         return replace(binary, listing=binary.listing.replace("FFMA", "FNEW"))
 
-    monkeypatch.setattr(prediction, "build", with_a_new_opcode)
+    monkeypatch.setattr("kernelcast.workload.launches.build", with_a_new_opcode)
     assert any("FNEW" in text for text in cli.json(saxpy_launch)["assumptions"])
 
 
 def test_a_bug_is_not_taken_for_bad_input(cli, saxpy_launch, monkeypatch):
-    monkeypatch.setattr(prediction, "build", lambda *arguments: 1 / 0)
+    monkeypatch.setattr("kernelcast.workload.launches.build", lambda *arguments: 1 / 0)
     result = cli.run(saxpy_launch)
     assert result.status == 70
     assert "bug in kernelcast: ZeroDivisionError" in result.err

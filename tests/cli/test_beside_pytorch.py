@@ -154,8 +154,9 @@ def test_a_hint_works_where_the_environment_has_no_pip(tmp_path, uv):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "a b"], check=True)
     python = tmp_path / "a b" / "bin" / "python"
     path = f"{Path(sys.executable).parent}:/bin" if uv else "/bin"
-    environment = os.environ | {"PATH": path, "PYTHONPATH": str(EXAMPLES.parent / "src")}
-    script = "from kernelcast.packages import pip_install; print(pip_install('tomli-w>=1.0'))"
+    (tmp_path / "packages.py").symlink_to(packages.__file__)
+    environment = os.environ | {"PATH": path, "PYTHONPATH": str(tmp_path)}
+    script = "from packages import pip_install; print(pip_install('tomli-w>=1.0'))"
     hint = subprocess.check_output([python, "-c", script], env=environment, text=True)
     assert hint.startswith("uv pip") == uv
     subprocess.run(hint, shell=True, env=environment, cwd="/", check=True)

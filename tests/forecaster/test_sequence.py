@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from kernelcast.forecaster import sequence
+from kernelcast.forecaster import traces
 
 SOURCE = """struct Job { int n; const float* from; float* to; };
 __constant__ int limit;
@@ -94,8 +94,8 @@ def test_the_total_holds_each_launch_and_the_gaps(cli, command):
 
 
 def test_launches_that_differ_only_in_their_buffers_are_traced_once(cli, command, monkeypatch):
-    traced, prepare = [], sequence.prepare
-    monkeypatch.setattr(sequence, "prepare", lambda *given: traced.append(1) or prepare(*given))
+    traced, prepare = [], traces.prepare
+    monkeypatch.setattr(traces, "prepare", lambda *given: traced.append(1) or prepare(*given))
     document = cli.json(command(copy("y", "x"), copy("z", "y"), settings="repeat = 5000"))
     assert len(document["order"]) == 10_000 and len(traced) == 1
 

@@ -112,7 +112,7 @@ def test_a_listing_for_several_architectures_gives_the_cards(cli, source, tmp_pa
         ("k.txt --kernel horner --gpu t4", "holds code for sm_86"),
         ("old.txt", "no code for sm_70 or later"),
         ("missing.txt", "does not exist"),
-        ("launches.toml", "is a launch file"),
+        ("launches.toml", "launches.toml: cannot read it"),
     ],
 )
 def test_bad_input_is_explained(cli, source, tmp_path, words, part):

@@ -24,6 +24,8 @@ def archive(device, tmp_path, monkeypatch):
     for name in ("set_device", "synchronize", "reset_peak_memory_stats"):
         monkeypatch.setattr(torch.cuda, name, lambda *_: None)
     monkeypatch.setattr(torch.cuda, "max_memory_allocated", lambda: 4096)
+    timed = calls._time_s  # a busy host must not change how many calls are profiled
+    monkeypatch.setattr(calls, "_time_s", lambda *given: min(timed(*given), 1e-3))
     return Archive(tmp_path / "a.zip", Manifest(1, "0", device.info))
 
 
