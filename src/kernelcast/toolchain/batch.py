@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from kernelcast.toolchain.binary import BuildOptions, KernelBinary
+from kernelcast.toolchain.binary import INSTRUCTION_BYTES, BuildOptions, KernelBinary
 from kernelcast.toolchain.cache import CacheEntry, digest, fingerprint
 from kernelcast.toolchain.cubin import Cubin
 from kernelcast.toolchain.elf import Elf
@@ -24,7 +24,6 @@ from kernelcast.toolchain.targets import Target
 # Raise this when a change here alters any listing.
 _VERSION = 2
 _DEFAULTS = BuildOptions()
-_INSTRUCTION_BYTES = 16
 _INSTRUCTION = re.compile(r"/\*[0-9a-f]{4,}\*/ +([^;\n]*); *(/\* 0x\w+ \*/)\s+(/\* 0x\w+ \*/)")
 _RELATIVE_JUMP = re.compile(
     r"((?:@\S+ +)?(?:BRA|BSSY|CALL\.REL|RET\.REL|WARPSYNC\.COLLECTIVE)\b.*? )(-?0x[0-9a-f]+) *"
@@ -108,12 +107,12 @@ def _bodies(codes: Sequence[bytes], arch: str) -> Iterator[tuple[bytes, str]]:
         size = (folder / "code.bin").write_bytes(b"".join(missing))
         outcome = run([nvdisasm, "-b", arch.replace("sm_", "SM"), "-hex", "code.bin"], cwd=folder)
     instructions = _INSTRUCTION.findall(outcome.output)
-    if outcome.status or len(instructions) * _INSTRUCTION_BYTES != size:
+    if outcome.status or len(instructions) * INSTRUCTION_BYTES != size:
         return
     start = 0
     for code, entry in missing.items():
-        end = start + len(code) // _INSTRUCTION_BYTES
-        body = _labelled(instructions[start:end], start * _INSTRUCTION_BYTES)
+        end = start + len(code) // INSTRUCTION_BYTES
+        body = _labelled(instructions[start:end], start * INSTRUCTION_BYTES)
         entry.write([body.encode()])
         yield code, body
         start = end
@@ -126,12 +125,12 @@ def _labelled(instructions: Sequence[tuple[str, str, str]], base: int) -> str:
         if _NEEDS_THE_CUBIN.match(text):
             return ""
         if jump := _RELATIVE_JUMP.fullmatch(text):
-            target = (int(jump[2], 16) - base) // _INSTRUCTION_BYTES
+            target = (int(jump[2], 16) - base) // INSTRUCTION_BYTES
             if not 0 <= target < len(instructions):
                 return ""
             targets.add(target)
             text = f"{jump[1]}`(.L_x_{target})"
-        address = index * _INSTRUCTION_BYTES
+        address = index * INSTRUCTION_BYTES
         lines.append(f" /*{address:04x}*/ {' '.join(text.split())} ; {low}\n {high}\n")
     for target in targets:
         lines[target] = f".L_x_{target}:\n{lines[target]}"
@@ -140,7 +139,7 @@ def _labelled(instructions: Sequence[tuple[str, str, str]], base: int) -> str:
 
 def _with_names(body: str, entries: Sequence[tuple[int, str]]) -> str:
     """Calls name their callees, by which the tracer knows the slow paths of division and such."""
-    names = {f".L_x_{offset // _INSTRUCTION_BYTES}": name for offset, name in entries}
+    names = {f".L_x_{offset // INSTRUCTION_BYTES}": name for offset, name in entries}
     for label, name in names.items():
         body = body.replace(f"{label}:\n", f"{name}:\n{label}:\n")
     return _CALL.sub(lambda call: call[1] + names.get(call[2], call[2]), body)

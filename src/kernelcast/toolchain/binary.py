@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 DEFAULT_CUDA = 13
+INSTRUCTION_BYTES = 16
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from elftools.common.exceptions import ELFError
 
 from kernelcast.errors import KernelcastError
 from kernelcast.toolchain.binary import (
+    INSTRUCTION_BYTES,
     ConstantVariable,
     DeviceVariable,
     KernelBinary,
@@ -31,7 +32,6 @@ _COMPAT_SPECIFIC_TARGET = 0x09
 _FIRST_MARKING_RELEASE = (12, 9)
 """Some earlier releases mark spills too, but there a kernel with no marks proves nothing."""
 _SPILL_OR_REFILL = 1
-_INSTRUCTION_BYTES = 16
 _STL = 0x387
 _WIDTH_BYTES = (1, 1, 2, 2, 4, 8, 16, 32)
 _BANK = re.compile(r"\.nv\.constant([1-9]\d*)(?:\.(.+))?")
@@ -159,7 +159,7 @@ class Cubin:
                     if kind != _SPILL_OR_REFILL:  # other kinds have other lengths
                         return None
                     marked += _stored_bytes(code, offset)
-            offsets = range(0, len(code.content), _INSTRUCTION_BYTES)
+            offsets = range(0, len(code.content), INSTRUCTION_BYTES)
             stores_locally = stores_locally or any(_stored_bytes(code, at) for at in offsets)
         release = tuple(map(int, re.findall(r"\d+", self._compiler() or "")))
         return marked if marked or not stores_locally or release >= _FIRST_MARKING_RELEASE else None
@@ -235,5 +235,5 @@ class Cubin:
 
 def _stored_bytes(code: Section, offset: int) -> int:
     """The width of the instruction at `offset` if it is an STL, and otherwise 0."""
-    word = int.from_bytes(code.content[offset : offset + _INSTRUCTION_BYTES], "little")
+    word = int.from_bytes(code.content[offset : offset + INSTRUCTION_BYTES], "little")
     return _WIDTH_BYTES[word >> 73 & 7] if word & 0xFFF == _STL else 0

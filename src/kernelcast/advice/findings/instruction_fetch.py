@@ -6,12 +6,11 @@ import numpy as np
 
 from kernelcast.advice.subject import Subject, Suspect
 from kernelcast.timing.sm.state import Stall
-
-_INSTRUCTION_BYTES = 16
+from kernelcast.toolchain.binary import INSTRUCTION_BYTES
 
 
 def suspects(subject: Subject) -> Iterator[Suspect]:
-    code_bytes = _INSTRUCTION_BYTES * int(np.count_nonzero(subject.totals.executions))
+    code_bytes = INSTRUCTION_BYTES * int(np.count_nonzero(subject.totals.executions))
     cache_bytes = subject.setting.timing.instruction_cache_bytes
     if code_bytes <= cache_bytes:
         return

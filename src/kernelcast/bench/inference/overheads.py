@@ -7,8 +7,8 @@ from statistics import median
 from kernelcast.bench.inference.readings import Figure, Readings
 from kernelcast.gpus import Gpu, Limits, Timing
 from kernelcast.sass.costs import SCHEDULERS
+from kernelcast.toolchain.binary import INSTRUCTION_BYTES
 
-_INSTRUCTION_BYTES = 16
 _WARPS_IN_WARP_LAUNCH = 8
 _BRANCHES_PER_LOOP, _BARRIERS_PER_LOOP = 64, 32
 """The suite's loops add one taken branch of their own to these."""
@@ -49,7 +49,7 @@ def _instruction_cache(readings: Readings, line_bytes: int) -> Iterator[Figure]:
     halfway = (curve[0][1] + slowest) / 2
     capacity, hit = max(point for point in curve if point[1] < halfway)
     miss = median(cycles for size, cycles in curve if size > capacity)
-    method, per_line = "loops of growing size", line_bytes // _INSTRUCTION_BYTES
+    method, per_line = "loops of growing size", line_bytes // INSTRUCTION_BYTES
     yield Figure("timing.instruction_cache_bytes", capacity, method)
     yield Figure("timing.instruction_miss_cycles", (miss - hit) * per_line, method)
 

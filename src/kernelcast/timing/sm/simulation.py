@@ -22,11 +22,11 @@ from kernelcast.timing.sm.instructions import CONSTANT_BANK_BYTES, encode
 from kernelcast.timing.sm.scheduler import simulate_sm
 from kernelcast.timing.sm.state import Action, Moved, SmState, Stall, Work, zeros
 from kernelcast.timing.sm.waves import Schedule, schedule, straggler
+from kernelcast.toolchain.binary import INSTRUCTION_BYTES
 from kernelcast.trace.access_costs import TARGET
 from kernelcast.trace.values import Array
 
 _FETCHED_LINES = 1 << 15
-_INSTRUCTION_BYTES = 16
 
 
 class _Run(NamedTuple):
@@ -207,7 +207,7 @@ def _set_core(sm: records.Sm, setting: Setting, plan: Schedule) -> None:
     sm.warps_per_block, sm.stagger = setting.trace.timeline.warps, _stagger_cycles(setting, plan)
 
     line_bytes = timing.instruction_line_bytes
-    sm.line_bits = (line_bytes // _INSTRUCTION_BYTES).bit_length() - 1
+    sm.line_bits = (line_bytes // INSTRUCTION_BYTES).bit_length() - 1
     sm.instruction_lines = timing.instruction_cache_bytes // line_bytes
     sm.instruction_miss = timing.instruction_miss_cycles
     sm.fetch_sectors = timing.instruction_l2_share * line_bytes / 32
@@ -230,7 +230,7 @@ def _initial_state(setting: Setting, traffic: Traffic, plan: Schedule, phases: i
     constant_cache = zeros(records.FrontLine, 2 * bank_lines)
     # The driver loads the parameters, and the launch before has left the code if it fits.
     constant_cache["stamp"][bank_lines:] = -sm[0].constant_lines
-    executed_bytes = np.count_nonzero(trace.totals.executions) * _INSTRUCTION_BYTES
+    executed_bytes = np.count_nonzero(trace.totals.executions) * INSTRUCTION_BYTES
     if executed_bytes > timing.instruction_cache_bytes:
         instruction_cache["stamp"][:] = -size
     return SmState(
