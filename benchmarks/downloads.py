@@ -1,11 +1,13 @@
 """Other people's code that the benchmarks need. pip brings it into the cache folder, not git."""
 
+import contextlib
 import hashlib
 import shutil
 import subprocess
 import sys
 import tarfile
 import tempfile
+import zipfile
 from pathlib import Path
 
 from kernelcast.errors import KernelcastError
@@ -16,6 +18,8 @@ SDIST_SHA256 = "e3fffd803d6f323942fed6cb3b5744fea51b5e6f1490ec82031cfee7dee08e52
 SDIST_FOLDER = "autotuning_methodology-1.1.0/tests/autotuning_methodology/integration/mockfiles"
 LIBRARIES = ("nvidia-nvjpeg==13.3.2.43", "nvidia-curand==10.4.5.76", "nvidia-cublas==13.11.0.59")
 CUXRAY = "cuxray==0.6.0"
+INDUCTOR = "torch==2.4.0"
+INDUCTOR_SHA256 = "f169b4ea6dc93b3a33319611fcc47dc1406e4dd539844dcbd2dec4c1b96e166d"
 
 
 def convolution_problem() -> Path:
@@ -27,10 +31,7 @@ def convolution_problem() -> Path:
     with tempfile.TemporaryDirectory() as scratch:
         source_only = ("--no-deps", "--no-binary", SDIST.partition("=")[0])
         _pip(Path(sys.executable), "download", *source_only, "--dest", scratch, SDIST)
-        (sdist,) = Path(scratch).iterdir()
-        if hashlib.sha256(sdist.read_bytes()).hexdigest() != SDIST_SHA256:
-            raise KernelcastError(f"{sdist.name} is not the published file; check pip's index")
-        with tarfile.open(sdist) as archive:
+        with tarfile.open(_published(scratch, SDIST_SHA256)) as archive:
             for file in files:
                 member = archive.extractfile(f"{SDIST_FOLDER}/{file.name}")
                 assert member is not None
@@ -52,9 +53,39 @@ def nvidia_libraries() -> Path:
     """A folder with the nvjpeg, curand and cuBLAS wheels unpacked in it."""
     root = _folder("nvidia-libraries")
     for requirement in LIBRARIES:
-        if not (folder := root / _folder(requirement).name).is_dir():
-            _pip(Path(sys.executable), "install", "--no-deps", "--target", str(folder), requirement)
+        package(requirement, root)
     return root
+
+
+def package(requirement: str, root: Path | None = None) -> Path:
+    """A folder for `PYTHONPATH` with this package alone."""
+    folder = root / _folder(requirement).name if root else _folder(requirement)
+    if not folder.is_dir():
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+            whole = Path(scratch, "package")
+            _pip(Path(sys.executable), "install", "--no-deps", "--target", str(whole), requirement)
+            with contextlib.suppress(OSError):  # another process was quicker
+                whole.rename(folder)
+    return folder
+
+
+def inductor_source() -> Path:
+    """The module with Inductor's GEMM template. The wheel for macOS is a tenth of Linux's size."""
+    if not (file := _folder(INDUCTOR) / "mm.py").is_file():
+        with tempfile.TemporaryDirectory() as scratch:
+            mac = ("--only-binary=:all:", "--platform=macosx_11_0_arm64", "--python-version=3.11")
+            _pip(Path(sys.executable), "download", "--no-deps", *mac, "--dest", scratch, INDUCTOR)
+            wheel = _published(scratch, INDUCTOR_SHA256)
+            write_whole(file, zipfile.Path(wheel, "torch/_inductor/kernel/mm.py").read_bytes())
+    return file
+
+
+def _published(folder: str, sha256: str) -> Path:
+    (file,) = Path(folder).iterdir()
+    if hashlib.sha256(file.read_bytes()).hexdigest() != sha256:
+        raise KernelcastError(f"{file.name} is not the published file; check pip's index")
+    return file
 
 
 def _folder(requirement: str) -> Path:

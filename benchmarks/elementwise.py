@@ -10,7 +10,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from kernelcast import Gpu, load_gpu
-from kernelcast.forecaster.operators import forecast_operator
+from kernelcast.forecaster.operators import paced_operator
+from kernelcast.forecaster.power_limit import powered
 from kernelcast.launch_files import LibraryEntry, Operand
 from kernelcast.operators.streams import stream_of
 from kernelcast.timing.memory.succession import Span, gap_s, resident_shares
@@ -26,7 +27,7 @@ def time_s(name: str, inputs: int, dtype: str, elements: int, gpu: Gpu) -> float
     entry = LibraryEntry("", name, 1, tuple(tensors[1:]), tuple(tensors[:1]), kind="elementwise")
     spans = tuple(Span(each.buffer, *each.span_bytes) for each in tensors)
     [shares] = resident_shares([spans], [0], gpu, warm=True)
-    return forecast_operator(stream_of(entry), gpu, (shares[-1], shares[0])).time_s
+    return powered(gpu, paced_operator(stream_of(entry), gpu, (shares[-1], shares[0]))).time_s
 
 
 def eager_errors(data: Path) -> dict[str, list[float]]:

@@ -105,6 +105,8 @@ class Forecast:
     """Spill stores per thread, as `inspect` gives them; None where the cubin does not tell."""
     kernel_time_s: float | None = None
     """The duration that a profiler reports; for a workload, the sum over its launches."""
+    burst_time_s: float | None = None
+    """Where `power_capped`: the time of the first runs after a rest, before the clock settles."""
 
     @property
     def limiter_phrase(self) -> str:

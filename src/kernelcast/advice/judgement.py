@@ -7,8 +7,8 @@ from kernelcast.advice.records import Finding
 from kernelcast.advice.subject import Subject, Suspect
 from kernelcast.advice.trial import Trial
 from kernelcast.forecast import Forecast
-from kernelcast.forecaster.power_limit import Timed, interpolated, powered
-from kernelcast.forecaster.stages import timed
+from kernelcast.forecaster.power_limit import Paced, Timed, paced
+from kernelcast.forecaster.stages import after_its_flush, powered_alone, timed
 from kernelcast.gpus import Gpu
 from kernelcast.timing.memory.l2 import l2_traffic
 from kernelcast.timing.memory.placement import place
@@ -44,14 +44,19 @@ def judge(setting: Setting) -> Judgement:
         runs.append((Subject(trial, estimate, result.forecast), result))
         return result
 
-    forecast = powered(setting.gpu, timed_at)
+    def interpolated(known: Timed) -> Forecast:
+        return powered_alone(setting, after_its_flush(setting, traffic, Paced((known,))))
+
+    forecast = powered_alone(
+        setting, after_its_flush(setting, traffic, paced(setting.gpu, timed_at))
+    )
     subject, base = runs[-1]
-    before = interpolated(base, setting.gpu)
+    before = interpolated(base)
     worthwhile = [pair for pair in all_suspects(subject) if pair[1].promise >= LEAST_SAVING]
     worthwhile.sort(key=lambda pair: (pair[1].symptom, -pair[1].promise))
     tried = []
     for kind, suspect in worthwhile[:_MOST_TRIALS]:
-        after = interpolated(_timed(subject, base, suspect.trial()), setting.gpu)
+        after = interpolated(_timed(subject, base, suspect.trial()))
         tried.append((_finding(subject, kind, suspect, forecast, before, after), suspect.symptom))
     cause_s = max((finding.saves_s for finding, symptom in tried if not symptom), default=0.0)
     findings = tuple(

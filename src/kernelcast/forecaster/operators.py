@@ -1,11 +1,9 @@
 """A workload's operators that get a time, as steps of its sequence."""
 
-import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from kernelcast.forecast import Forecast, SequenceLaunch
-from kernelcast.forecaster.power_limit import Timed, powered
+from kernelcast.forecaster.power_limit import Paced, Timed, paced
 from kernelcast.gpus import Gpu
 from kernelcast.launch_files import LibraryEntry, Operand
 from kernelcast.operators.streaming import forecast_stream
@@ -64,16 +62,5 @@ def _held(operand: Operand) -> int:
     return min(stop - start, touched_bytes(operand))
 
 
-def operator_launches(
-    turns: Iterable[tuple[OperatorStep, Shares, int]], gpu: Gpu
-) -> Iterator[SequenceLaunch]:
-    """For each step, in a state in which it runs so many times."""
-    forecast_of = functools.cache(lambda stream, state: forecast_operator(stream, gpu, state))
-    for step, state, count in turns:
-        forecast = forecast_of(step.stream, state)
-        total_s = count * (forecast.time_s - gpu.launch_s)
-        yield SequenceLaunch(step.name, count, total_s, step.resident_share(state), forecast)
-
-
-def forecast_operator(stream: Stream, gpu: Gpu, state: Shares = (0, 0)) -> Forecast:
-    return powered(gpu, lambda card: Timed(*forecast_stream(stream, card, *state), card))
+def paced_operator(stream: Stream, gpu: Gpu, state: Shares = (0, 0)) -> Paced:
+    return paced(gpu, lambda card: Timed(*forecast_stream(stream, card, *state), card))

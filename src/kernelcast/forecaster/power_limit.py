@@ -1,8 +1,14 @@
-"""Adds power to a forecast, and settles the clock under the card's power limit."""
+"""Adds power to forecasts, and settles the clock under the card's power limit.
 
+The limit holds for the mean over some tens of milliseconds. Within that time a launch may draw
+more, up to the card's limit for bursts.
+"""
+
+import bisect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from kernelcast.forecast import Forecast
 from kernelcast.gpus import Gpu, adjusted
@@ -24,33 +30,91 @@ class Timed:
     gpu: Gpu
 
 
-def powered(gpu: Gpu, timed_at: Callable[[Gpu], Timed]) -> Forecast:
-    top = timed_at(gpu)
-    if gpu.power is None:
-        return top.forecast
+@dataclass(frozen=True)
+class Paced:
+    """A launch at any clock, from its runs at a few."""
+
+    runs: tuple[Timed, ...]
+    """Slowest clock first."""
+
+    @property
+    def top(self) -> Timed:
+        return self.runs[-1]
+
+    def at(self, card: Gpu) -> Timed:
+        if len(self.runs) == 1:
+            dram_busy = self.top.forecast.utilisation.get("dram", 0.0)
+            return _moved(self.top, card, _power_law(1 - dram_busy**2))
+        above = bisect.bisect(self.runs, card.core_mhz, 1, len(self.runs) - 1, key=_mhz)
+        pair = self.runs[above - 1 : above + 1]
+        nearest = min(pair, key=lambda each: abs(_mhz(each) - card.core_mhz))
+        moved = _moved(nearest, card, _power_law(_exponent(*pair)))
+        if moved.forecast.time_s < self.top.forecast.time_s:  # the simulation's own noise
+            return _moved(self.top, card, lambda ratio: 1.0)
+        return moved
+
+
+class Turn(NamedTuple):
+    """A launch among those that take turns on the card."""
+
+    launch: Paced
+    runs: int = 1
+    in_a_row: float = 1
+
+
+def paced(gpu: Gpu, timed_at: Callable[[Gpu], Timed]) -> Paced:
+    """Runs it at the card's clock, and near that at which it would settle by itself."""
+    launch = Paced((top := timed_at(gpu),))
     dram_busy = top.forecast.utilisation.get("dram", 0.0)
-    last, mhz = top, _settle(gpu, top, lambda ratio: dilation(dram_busy, ratio))
-    exponent = 1 - dram_busy**2
+    mhz = _settle(gpu, lambda card: _moved(top, card, lambda ratio: dilation(dram_busy, ratio)))
     for _ in range(_MOST_RERUNS):
-        if abs(mhz / last.gpu.core_mhz - 1) < _NEAR:
+        if any(abs(mhz / _mhz(each) - 1) < _NEAR for each in launch.runs):
             break
-        before, last = last, timed_at(adjusted(gpu, mhz))
-        exponent = _exponent(before, last)
-        mhz = _settle(gpu, last, _power_law(exponent))
-    if last is top:
-        mhz = _settle(gpu, top, _power_law(exponent))
-    final = _moved(last, adjusted(gpu, mhz), _power_law(exponent))
-    if final.forecast.time_s < top.forecast.time_s:  # the simulation's own noise
-        final = _moved(top, final.gpu, lambda ratio: 1.0)
-    return _with_power(final, gpu)
+        launch = Paced(tuple(sorted((*launch.runs, timed_at(adjusted(gpu, mhz))), key=_mhz)))
+        mhz = _settle(gpu, launch.at)
+    return launch
 
 
-def interpolated(known: Timed, gpu: Gpu) -> Forecast:
-    """`powered`, from one run at any clock and with no further one."""
-    if gpu.power is None:
-        return known.forecast
-    stretch = _power_law(1 - known.forecast.utilisation.get("dram", 0.0) ** 2)
-    return _with_power(_moved(known, adjusted(gpu, _settle(gpu, known, stretch)), stretch), gpu)
+def powered(gpu: Gpu, launch: Paced, between: Sequence[Activity] = ()) -> Forecast:
+    """When it runs over and over, with only `between` to part the runs."""
+    return powered_together(gpu, [Turn(launch)], between)[0]
+
+
+def powered_together(
+    gpu: Gpu, turns: Sequence[Turn], between: Sequence[Activity] = (), idle_s: float = 0
+) -> list[Forecast]:
+    """When the whole of them runs over and over. They share one clock, and those that draw too
+    much for a burst go lower."""
+    if (power := gpu.power) is None:
+        return [turn.launch.top.forecast for turn in turns]
+
+    def in_a_burst(turn: Turn) -> Timed:
+        spell_s = turn.in_a_row * turn.launch.top.forecast.time_s
+        share = 1 + (power.burst_limit_share - 1) * min(power.limit_window_s / spell_s, 1)
+        return turn.launch.at(_at(gpu, _settle(gpu, turn.launch.at, share)))
+
+    def held_to(card: Gpu) -> list[Timed]:
+        pairs = zip(turns, bursts, strict=True)
+        return [own if _mhz(own) <= card.core_mhz else turn.launch.at(card) for turn, own in pairs]
+
+    def mean_w(card: Gpu) -> float:
+        parts = [(t.runs, x.activity, x.gpu) for t, x in zip(turns, held_to(card), strict=True)]
+        parts += [(1, each, card) for each in between]
+        joules = sum(runs * each.time_s * _watts(each, on) for runs, each, on in parts)
+        joules += idle_s * _watts(Activity(1.0, {}, busy_share=0), card)
+        return joules / (idle_s + sum(runs * each.time_s for runs, each, _ in parts))
+
+    bursts = [in_a_burst(turn) for turn in turns]
+    held = held_to(_at(gpu, settled_mhz(gpu, mean_w)))
+    return [_with_power(each, burst, gpu) for each, burst in zip(held, bursts, strict=True)]
+
+
+def _at(gpu: Gpu, mhz: float) -> Gpu:
+    return gpu if mhz == gpu.core_mhz else adjusted(gpu, mhz)
+
+
+def _mhz(timed: Timed) -> float:
+    return timed.gpu.core_mhz
 
 
 def _power_law(exponent: float) -> Callable[[float], float]:
@@ -67,12 +131,12 @@ def _working_s(timed: Timed) -> float:
     return max(timed.forecast.time_s - timed.gpu.launch_s, 1e-12)
 
 
-def _settle(gpu: Gpu, known: Timed, stretch: Callable[[float], float]) -> float:
-    def power_at(card: Gpu) -> float:
-        draw = draw_of(_moved(known, card, stretch).activity, card)
-        return draw.power_w if draw else 0.0
+def _watts(activity: Activity, card: Gpu) -> float:
+    return draw.power_w if (draw := draw_of(activity, card)) else 0.0
 
-    return settled_mhz(gpu, power_at)
+
+def _settle(gpu: Gpu, at: Callable[[Gpu], Timed], limit_share: float = 1) -> float:
+    return settled_mhz(gpu, lambda card: _watts(at(card).activity, card) / limit_share)
 
 
 def _moved(known: Timed, card: Gpu, stretch: Callable[[float], float]) -> Timed:
@@ -86,19 +150,20 @@ def _moved(known: Timed, card: Gpu, stretch: Callable[[float], float]) -> Timed:
         old,
         core_mhz=card.core_mhz,
         time_s=time_s,
-        kernel_time_s=time_s - card.unprofiled_s,
+        kernel_time_s=old.kernel_time_s and old.kernel_time_s + time_s - old.time_s,
         time_range_s=(low, high),
         cycles=time_s * card.core_mhz * 1e6,
     )
     return Timed(forecast, replace(known.activity, time_s=time_s), card)
 
 
-def _with_power(timed: Timed, gpu: Gpu) -> Forecast:
+def _with_power(timed: Timed, burst: Timed, gpu: Gpu) -> Forecast:
     forecast, draw, basis = timed.forecast, draw_of(timed.activity, timed.gpu), gpu.power_basis
     assert draw is not None and basis is not None
     limit_w, notes = gpu.power_limit_w, forecast.assumptions
     capped = forecast.core_mhz < gpu.core_mhz
-    if limit_w is not None and draw.power_w > 1.01 * limit_w:
+    lowest = gpu.power is not None and forecast.core_mhz <= gpu.power.lowest_core_mhz
+    if limit_w is not None and lowest and draw.power_w > 1.01 * limit_w:
         notes += (
             f"even at {forecast.core_mhz:.0f} MHz the card draws more than its limit of "
             f"{limit_w:g} W; what it would do then is not modelled",
@@ -116,5 +181,6 @@ def _with_power(timed: Timed, gpu: Gpu) -> Forecast:
         power_basis=basis,
         power_limit_w=limit_w,
         power_capped=capped,
+        burst_time_s=burst.forecast.time_s if capped else None,
         assumptions=notes,
     )

@@ -1,9 +1,10 @@
 """Forecasts a sequence: each distinct launch once, for each state in which it finds L2."""
 
+import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, TypeVar
 
 from kernelcast.binding.arguments import bind
@@ -16,10 +17,12 @@ from kernelcast.forecast import (
     SequenceLaunch,
 )
 from kernelcast.forecaster.copies import dram_bytes, forecast_copies
+from kernelcast.forecaster.flush import after_one_flush, flushes
 from kernelcast.forecaster.handover import Turns
 from kernelcast.forecaster.look_alikes import sampling_of
-from kernelcast.forecaster.operators import HOST_NOTE, operator_launches, operator_steps
-from kernelcast.forecaster.stages import forecast_setting
+from kernelcast.forecaster.operators import HOST_NOTE, operator_steps, paced_operator
+from kernelcast.forecaster.power_limit import Paced, Turn, powered_together
+from kernelcast.forecaster.stages import paced_setting
 from kernelcast.forecaster.traces import SharedTrace, TracedVariant
 from kernelcast.gpus import Gpu
 from kernelcast.launch_files import LibraryEntry
@@ -51,6 +54,18 @@ class _Step:
     footprint: Footprint
 
 
+@dataclass(frozen=True)
+class _Part:
+    """A step in one state of L2."""
+
+    name: str
+    launch: Paced
+    resident_share: float
+    fields: Mapping[str, Any] = field(default_factory=dict)
+    """What its forecast says that others of the same trace do not."""
+    notes: tuple[str, ...] = ()
+
+
 def forecast_sequence(
     file: Launches, turns: Turns, gpu: Gpu, model: str
 ) -> tuple[SequenceForecast, list[tuple[int, Setting]]]:
@@ -66,38 +81,71 @@ def forecast_sequence(
     found_in = list(zip(order, found, strict=True))
     simulated = _simulated_states(Counter(x for x in found_in if x[0] in steps), steps)
     counts = Counter((turn[0], simulated[turn]) for turn in found_in if turn[0] in steps)
-    forecasts: dict[tuple[SharedTrace, Shares], Forecast] = {}
-    launches, states = [], []
-    for (number, shares), count in counts.items():
-        step, index, alone = steps[number], turns.distinct[number][0], len(order) == 1
+    pace: dict[Hashable, Paced] = {}
+    parts, states, alone = [], [], len(order) == 1
+    for number, shares in counts:
+        step, (index, traced) = steps[number], turns.distinct[number]
         setting = step.trace.setting(gpu, None if alone else shares)
-        if (step.trace, shares) not in forecasts:
+        if (step.trace, shares) not in pace:
             with file.at(index):
-                forecasts[step.trace, shares] = forecast_setting(setting, model)
-        forecast, share = forecasts[step.trace, shares], _resident_share(step.footprint, shares)
-        if not alone:
-            forecast = replace(forecast, cache="warm" if share > 0.5 else "cold")
-        if turns.distinct[number][1].borrowed_from is not None:
-            forecast = replace(forecast, grid=turns.distinct[number][1].variant.launch.grid)
-        if step.config:
-            note = f"the autotune config is {step.config}"
-            forecast = replace(forecast, assumptions=(note, *forecast.assumptions))
-        busy_s = forecast.time_s - gpu.launch_s
-        launches.append(SequenceLaunch(step.name, count, count * busy_s, share, forecast))
+                pace[step.trace, shares] = paced_setting(setting, model)
+        share = _resident_share(step.footprint, shares)
+        own: dict[str, Any] = {} if alone else {"cache": "warm" if share > 0.5 else "cold"}
+        if traced.borrowed_from is not None:
+            own["grid"] = traced.variant.launch.grid
+        notes = (f"the autotune config is {step.config}",) * bool(step.config)
+        parts.append(_Part(step.name, pace[step.trace, shares], share, own, notes))
         states.append((index, setting))
-    by_entry = {index: each for (index, _), each in zip(states, launches, strict=True)}
     streaming = dict(enumerate(operators.values(), len(steps)))
     simulated |= {(n, x): streaming[n].state(x) for n, x in set(found_in) if n in streaming}
-    streamed = Counter((turn[0], simulated[turn]) for turn in found_in if turn[0] in streaming)
-    launches += operator_launches(((streaming[n], x, k) for (n, x), k in streamed.items()), gpu)
+    streamed = dict.fromkeys(
+        (turn[0], simulated[turn]) for turn in found_in if turn[0] in streaming
+    )
+    for number, state in streamed:
+        if (key := (streaming[number].stream, state)) not in pace:
+            pace[key] = paced_operator(key[0], gpu, state)
+        parts.append(
+            _Part(streaming[number].name, pace[key], streaming[number].resident_share(state))
+        )
     numbers = {key: number for number, key in enumerate((*counts, *streamed))}
     runs = [numbers[turn[0], simulated[turn]] for turn in found_in]
+    copies = forecast_copies(file, gpu)
+    launches = _launches(file, gpu, parts, runs, copies)
+    by_entry = {index: each for (index, _), each in zip(states, launches, strict=False)}
     borrowed = {
         index: x.borrowed_from for index, x in turns.distinct if x.borrowed_from is not None
     }
     notes, spread = sampling_of(borrowed, by_entry) if by_entry else ((), 0)
     all_notes = (*turns.notes, *notes, *[HOST_NOTE] * bool(operators))
-    return _total(file, gpu, launches, runs, all_notes, spread), states
+    return _total(file, gpu, launches, runs, copies, all_notes, spread), states
+
+
+def _launches(
+    file: Launches,
+    gpu: Gpu,
+    parts: Sequence[_Part],
+    runs: Sequence[int],
+    copies: Sequence[SequenceCopy],
+) -> list[SequenceLaunch]:
+    """With the flush and the power limit, which they have in common."""
+    counts, spells = Counter(runs), Counter(number for number, _ in itertools.groupby(runs))
+    launches, cache = [part.launch for part in parts], file.workload.cache
+    if cache == "cold" and (len(runs) > 1 or launches[0].top.forecast.model == STREAMING):
+        launches = after_one_flush(launches, runs)
+    turns = [Turn(each, counts[n], counts[n] / spells[n]) for n, each in enumerate(launches)]
+    idle_s = (len(runs) - 1) * (gap_s(gpu, file.workload.mode) - gpu.launch_s)
+    idle_s += sum(each.total_s for each in copies)
+    forecasts = powered_together(gpu, turns, flushes(gpu, cache), idle_s)
+    return [
+        SequenceLaunch(
+            part.name,
+            turn.runs,
+            turn.runs * (forecast.time_s - gpu.launch_s),
+            part.resident_share,
+            replace(forecast, **part.fields, assumptions=(*part.notes, *forecast.assumptions)),
+        )
+        for part, turn, forecast in zip(parts, turns, forecasts, strict=True)
+    ]
 
 
 def _step(file: Launches, index: int, chosen: TracedVariant, gpu: Gpu) -> _Step:
@@ -151,6 +199,7 @@ def _total(
     gpu: Gpu,
     launches: Sequence[SequenceLaunch],
     order: Sequence[int],
+    copies: tuple[SequenceCopy, ...],
     more_notes: Sequence[str],
     spread: float,
 ) -> SequenceForecast:
@@ -161,7 +210,6 @@ def _total(
     notes = [*file.notes, *more_notes]
     if calls:
         notes.append(f"library calls are left out of the time and of L2: {_some(list(calls))}")
-    copies = forecast_copies(file, gpu)
     gaps_s = (len(order) - 1) * gap_s(gpu, file.workload.mode)
     longest = max(launches, key=lambda x: (x.forecast.model != STREAMING, x.total_s)).forecast
     values: dict[str, Any] = {each.name: getattr(longest, each.name) for each in fields(Forecast)}
@@ -237,6 +285,8 @@ def _sums(
     cycles = (idle_s + copying_s) * gpu.core_mhz
     cycles += sum(e.total_s * e.forecast.core_mhz for e in launches)
     capped = any(each.forecast.power_capped for each in launches)
+    bursts = ((e.count, e.forecast.burst_time_s or e.forecast.time_s) for e in launches)
+    burst_s = sum(count * (each - gpu.launch_s) for count, each in bursts)
     return {
         "time_s": time_s,
         "kernel_time_s": _sum((each.count, each.forecast.kernel_time_s) for each in launches),
@@ -244,6 +294,7 @@ def _sums(
         "cycles": cycles * 1e6,
         "core_mhz": cycles / time_s if capped else gpu.core_mhz,
         "power_capped": capped,
+        "burst_time_s": time_s - running_s + burst_s if capped else None,
         "energy_by_component_j": components_j,
         "limiter": max(limited, key=limited.__getitem__),
         "counts": Counts(**counts),

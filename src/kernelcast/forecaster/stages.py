@@ -10,7 +10,8 @@ from kernelcast.binding.arguments import in_order
 from kernelcast.errors import KernelcastError
 from kernelcast.forecast import Forecast
 from kernelcast.forecaster.admission import admit
-from kernelcast.forecaster.power_limit import Timed, powered
+from kernelcast.forecaster.flush import flushes, with_write_backs, written_back_bytes
+from kernelcast.forecaster.power_limit import Paced, Timed, paced, powered
 from kernelcast.forecaster.time_range import time_range
 from kernelcast.gpus import Gpu
 from kernelcast.launch import Launch
@@ -72,6 +73,14 @@ def with_required_cluster(binary: KernelBinary, launch: Launch) -> Launch:
 
 
 def forecast_setting(setting: Setting, model: str) -> Forecast:
+    return powered_alone(setting, paced_setting(setting, model))
+
+
+def powered_alone(setting: Setting, launch: Paced) -> Forecast:
+    return powered(setting.gpu, launch, flushes(setting.gpu, setting.trace.launch.cache))
+
+
+def paced_setting(setting: Setting, model: str) -> Paced:
     placement = place(setting.trace)
     traffic = l2_traffic(setting, placement)
 
@@ -79,7 +88,15 @@ def forecast_setting(setting: Setting, model: str) -> Forecast:
         at = setting if gpu is setting.gpu else replace(setting, gpu=gpu)
         return timed(at, model, _MODELS[model](at, placement, traffic))
 
-    return powered(setting.gpu, timed_at)
+    return after_its_flush(setting, traffic, paced(setting.gpu, timed_at))
+
+
+def after_its_flush(setting: Setting, traffic: Traffic, launch: Paced) -> Paced:
+    """A sequence shares one flush among its launches."""
+    if not setting.starts_cold:
+        return launch
+    brought = max(traffic.dram_read_bytes + traffic.dram_write_bytes, traffic.footprint_bytes)
+    return with_write_backs(launch, written_back_bytes(setting.gpu, brought), brought)
 
 
 def timed(setting: Setting, model: str, estimate: Estimate) -> Timed:

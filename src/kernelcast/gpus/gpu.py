@@ -17,6 +17,7 @@ _MOST_TIMING = {
     "l2_jitter_share": 1,
     "l2_pending_wait_share": 1,
     "l2_dirty_share": 1,
+    "flush_dirty_share": 1,
     "slow_fp64_share": 1,
     "l2_cold_far_share": 1,
     "l2_split_capacity_share": 1,
@@ -217,6 +218,8 @@ class Timing:
     """How often a block waits for DRAM when another of its wave is fetching the same line."""
     l2_dirty_share: float
     """The most of its capacity that L2 keeps dirty."""
+    flush_dirty_share: float
+    """Of what comes into L2 after a benchmark's flush, the share that evicts a dirty line."""
     l2_write_cost: float
     """The time of a write over that of a read. Writes take their own path to L2."""
     l2_queue_cycles: float
@@ -323,6 +326,10 @@ class Power:
     dram_j: float
     lowest_core_mhz: float
     """The power limit lowers the clock no further."""
+    limit_window_s: float = 0.05
+    """The limit holds for the mean power over so long."""
+    burst_limit_share: float = 1.0
+    """Of the limit: what the card may draw for less than that time."""
 
     def __post_init__(self) -> None:
         clocks = self.voltage_mhz

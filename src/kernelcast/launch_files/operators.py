@@ -5,7 +5,7 @@ from typing import Any, Literal, TypeAlias
 
 from kernelcast.launch import ELEMENT_BYTES
 
-OperatorKind: TypeAlias = Literal["fill", "random", "copy", "elementwise"]
+OperatorKind: TypeAlias = Literal["fill", "random", "copy", "elementwise", "reduction"]
 OPERAND_BYTES = {**ELEMENT_BYTES, "c32": 4, "c64": 8, "c128": 16}
 
 

@@ -1,4 +1,4 @@
-"""The forecast of a fill, a copy or an elementwise operator. Nothing in it is fitted."""
+"""The forecast of a fill, a copy, an elementwise operator or a reduction. Nothing is fitted."""
 
 import math
 
@@ -9,6 +9,7 @@ from kernelcast.operators.streams import SECTOR_BYTES, Stream
 from kernelcast.power import Activity, activity_of
 from kernelcast.sass.costs import timing_of
 from kernelcast.timing.bounds import dram_bytes_per_cycle
+from kernelcast.timing.memory.l2 import capacity_bytes, overflow_share
 
 STREAMING = "streaming"
 """The `model` of its forecasts."""
@@ -22,9 +23,11 @@ def forecast_stream(
 ) -> tuple[Forecast, Activity]:
     """Without power. The shares are those of its reads and of its writes that it finds in L2."""
     timing, hz = timing_of(gpu), gpu.core_mhz * 1e6
-    counts = _counts(stream, read_share, write_share)
     warps_per_sm = gpu.limits.warps_per_sm if gpu.limits else 32
     resident = min(32 * warps_per_sm // stream.threads, warps_per_sm // 2)
+    rows_bytes = stream.row_bytes * min(resident * gpu.sms, stream.blocks)
+    lost_share = overflow_share(timing, rows_bytes / capacity_bytes(gpu))
+    counts = _counts(stream, read_share, write_share, lost_share)
     latency = read_share * timing.l2_latency_cycles + (1 - read_share) * timing.dram_latency_cycles
     waves = stream.launches * math.ceil(stream.blocks / stream.launches / resident / gpu.sms)
     bounds = _bounds(stream, gpu, counts)
@@ -66,8 +69,10 @@ def forecast_stream(
     return forecast, activity_of(counts, time_s, busy_share)
 
 
-def _counts(stream: Stream, read_share: float, write_share: float) -> Counts:
-    read, written = stream.read_bytes * (1 - read_share), stream.write_bytes * (1 - write_share)
+def _counts(stream: Stream, read_share: float, write_share: float, lost_share: float) -> Counts:
+    """`lost_share` is of the rows that leave L2 between two passes."""
+    read = stream.read_bytes * (1 - read_share) + stream.again_bytes * lost_share
+    written = stream.write_bytes * (1 - write_share)
     operations = stream.elements * (8 if stream.is_special else 1)
     return Counts(
         warp_instructions=-(-stream.elements // 32) * stream.instructions,

@@ -1,6 +1,7 @@
 """What an operator that streams through its tensors asks of a card, whichever card that is.
 
-The launch shapes are those of PyTorch's CUDALoops.cuh and MultiTensorApply.cuh.
+The launch shapes are those of PyTorch's CUDALoops.cuh, MultiTensorApply.cuh, Reduce.cuh and
+SoftMax.cu.
 """
 
 import math
@@ -14,10 +15,12 @@ _THREADS, _VECTOR_BYTES = 128, 16
 _LIST_THREADS, _LIST_CHUNK, _LIST_STEP, _LIST_BLOCKS = 512, 65536, 4, 320
 _LIST_TENSORS = (110, 64, 48, 36, 30)
 """The most in one launch, by the number of lists."""
+_REDUCING_THREADS, _LEAST_REDUCED, _REDUCED_STEP = 512, 16, 4
+_ROW_IN_SHARED_BYTES = 48 << 10
 _FOR_LISTS = ("_foreach_", "_fused_", "_amp_foreach")
 _SPECIAL = """
     exp log tanh sigmoid gelu silu mish elu softplus erf sin cos tan sqrt rsqrt reciprocal div pow
-    adam adamw addcdiv
+    adam adamw addcdiv softmax
 """
 _PLAIN_INSTRUCTIONS, _SPECIAL_INSTRUCTIONS, _DRAW_INSTRUCTIONS, _AXIS_INSTRUCTIONS = 4, 16, 24, 6
 """For each element. These are assumed, and matter only where data is in L2."""
@@ -44,6 +47,9 @@ class Stream:
     asked_write_bytes: int
     lines: int
     """That L1 looks up."""
+    row_bytes: int = 0
+    again_bytes: int = 0
+    """What it reads once more, after a pass over a row of that size."""
 
 
 def distinct(operands: tuple[Operand, ...]) -> list[Operand]:
@@ -60,7 +66,7 @@ def stream_of(entry: LibraryEntry) -> Stream:
     target, every = max(writes, key=_count), [*reads, *writes]
     elements, launches, rounds, axes = _count(target), 1, 1, 0
     asked = [sum(map(touched_bytes, each)) for each in (reads, writes)]
-    line_bytes = sum(asked)
+    line_bytes, moved, row_bytes, again_bytes = sum(asked), list(asked), 0, 0
     if own.startswith(_FOR_LISTS):
         counts = [_count(each) for each in entry.writes if each.name == target.name]
         lists = sum(n >= len(counts) for n in Counter(x.name for x in entry.reads).values())
@@ -69,6 +75,16 @@ def stream_of(entry: LibraryEntry) -> Stream:
         most = _LIST_TENSORS[min(max(lists, 1), len(_LIST_TENSORS)) - 1]
         launches = max(-(-blocks // _LIST_BLOCKS), -(-len(counts) // most))
         rounds = -(-min(max(counts), _LIST_CHUNK) // (_LIST_THREADS * _LIST_STEP))
+    elif entry.kind == "reduction":
+        source, threads, rounds = max(reads or writes, key=_count), _REDUCING_THREADS, _REDUCED_STEP
+        elements = _count(source)
+        blocks = -(-elements // (threads * _LEAST_REDUCED))
+        if "softmax" in own:
+            row_bytes, again_bytes = _softmax_passes(entry, source)
+            asked[0] += again_bytes
+        if own == "_softmax_backward_data":  # it first stores the product of its two inputs
+            launches, size = 2, touched_bytes(source)
+            asked, moved = ([x[0] + 2 * size, x[1] + size] for x in (asked, moved))
     else:
         threads, each_thread = _THREADS, min(max(_VECTOR_BYTES // target.element_bytes, 4), 16)
         mapped = entry.kind == "elementwise" or own in ("copy_", "_to_copy", "clone")
@@ -94,12 +110,23 @@ def stream_of(entry: LibraryEntry) -> Stream:
         threads,
         launches,
         rounds * bool(reads),
-        sum(map(touched_bytes, reads)),
-        sum(map(touched_bytes, writes)),
+        moved[0],
+        moved[1],
         asked[0],
         asked[1],
         line_bytes // _LINE_BYTES,
+        row_bytes,
+        again_bytes,
     )
+
+
+def _softmax_passes(entry: LibraryEntry, source: Operand) -> tuple[int, int]:
+    """The bytes of a row, and those that are read again because it does not stay on the chip."""
+    axis = dict(entry.settings).get("dim", -1)
+    known = isinstance(axis, int) and -len(source.shape) <= axis < len(source.shape)
+    row_bytes = (source.shape[axis] if known else _count(source)) * source.element_bytes
+    passes = (row_bytes > _ROW_IN_SHARED_BYTES) * (1 if "backward" in entry.library else 2)
+    return row_bytes, passes * touched_bytes(source)
 
 
 def touched_bytes(operand: Operand) -> int:

@@ -10,7 +10,7 @@ from kernelcast.binding.tensor_maps import (
     STRIDES,
     SWIZZLE,
 )
-from kernelcast.emulator.access_costs import SPACE, WAVEFRONTS, list_run
+from kernelcast.emulator.access_costs import AMOUNT, SPACE, WAVEFRONTS, list_run
 from kernelcast.emulator.core.arithmetic import lowest_bit
 from kernelcast.emulator.core.linear import allow_nodes
 from kernelcast.emulator.core.mbarriers import find_mbarrier, signal_one
@@ -163,6 +163,7 @@ def _walk_box(m: State, step: Step, warp: int, lane: int, origin: int, receivers
                 if receivers >> rank & 1:
                     _move_row(m, step, peers[rank], near, far, (first, last * inside))
             far, near = far + _stride(m, 1), near + tensor[BOX] * element
+    pattern[AMOUNT] = planes * rows
     m.core[0].effort += 30 + planes * rows
 
 
@@ -193,6 +194,8 @@ def bulk_copy(m: State, step: Step, warp: int, lanes: int) -> None:
     note_region(m, step, number)
     _walk_box(m, step, warp, lane, origin, receivers * copies)
     pattern[WAVEFRONTS] = size >> 7
+    for rank in range(lowest_bit(receivers) + 1, 16 * loading):
+        pattern[WAVEFRONTS] += (size >> 7) * (receivers >> rank & 1)
     for rank in range(16 * loading):
         if not receivers >> rank & 1:
             continue

@@ -66,6 +66,7 @@ class Traffic:
     """How long the updates of the hottest place take, one after another."""
     extents: tuple[Extent, ...]
     """What the launch touches."""
+    footprint_bytes: float
 
 
 def capacity_bytes(gpu: Gpu) -> float:
@@ -124,6 +125,7 @@ def l2_traffic(setting: Setting, placement: Placement) -> Traffic:
         hit_latency_cycles=_hit_latency_cycles(setting, left.footprint_bytes),
         atomic_cycles=contention_cycles(setting, placement, rewrites),
         extents=tuple(reached),
+        footprint_bytes=left.footprint_bytes,
     )
 
 

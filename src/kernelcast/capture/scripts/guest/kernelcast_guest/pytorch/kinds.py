@@ -39,6 +39,10 @@ _ELEMENTWISE = names("""
     __rshift__ __ilshift__ __irshift__ _fused_adam _fused_adamw _fused_sgd _fused_adagrad
     _amp_foreach_non_finite_check_and_unscale _amp_update_scale
 """)
+_REDUCTIONS = names("""
+    sum nansum mean prod amax amin aminmax max min argmax argmin any all var std var_mean std_mean
+    linalg_vector_norm norm _softmax _log_softmax _softmax_backward_data _log_softmax_backward_data
+""")
 _REDUCING = names("_foreach_norm _foreach_max _foreach_powsum equal")
 _RANKING = names("topk sort argsort argmax argmin max min multinomial kthvalue")
 _UNDECLARED_WRITES = {"native_batch_norm": ("running_mean", "running_var")}
@@ -89,6 +93,8 @@ class Traits:
             if self.stem in stems:
                 return kind
         mapped = self.is_pointwise or self.stem in _ELEMENTWISE or self.is_for_lists
+        if not mapped and self.stem in _REDUCTIONS:
+            return "reduction"
         return "elementwise" if mapped and self.stem not in _REDUCING else None
 
 

@@ -124,7 +124,7 @@ def allows_tf32(operation: str) -> bool:
 def _on_cpu(call: Call) -> Compute:
     """A card sums in FP32, and a CPU's 16-bit products are very slow."""
     function, traits = call.on("cpu"), call.traits
-    widens = not traits.kind and traits.is_aten and not traits.ranks
+    widens = traits.kind in (None, "reduction") and traits.is_aten and not traits.ranks
     written = [name in traits.written for name in call.names]
 
     def compute(tensors: list[torch.Tensor]) -> list[torch.Tensor]:
