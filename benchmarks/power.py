@@ -9,6 +9,7 @@ import statistics
 from dataclasses import fields, replace
 from pathlib import Path
 
+import gemm_power
 import power_tables as tables
 
 import kernelcast
@@ -46,6 +47,10 @@ def shipped_figures(data: Path) -> dict[str, Power]:
         tables.ROOFLINE_CARDS[name]: tables.fit_roofline(tables.roofline_rows(data, name), prior)
         for name, prior in roofline_priors(data).items()
     }
+    for shipped, measured in (("a100-sxm4-40gb", "a100-sxm4-80gb"), ("h200", "h200")):
+        figures[shipped] = gemm_power.with_tensor_energy(data, measured, figures[shipped])
+    b200 = stretched(figures["h200"], figures["h200"], load_gpu("b200").core_mhz)
+    figures["b200"] = gemm_power.fitted(data, "b200", b200)
     titan_v = tables.utilisation_readings(data, "titan-v", "micro")
     return figures | {"titan-v": tables.fit_kernels(titan_v.values())}
 
@@ -104,6 +109,11 @@ def main() -> None:
         for name, prior in roofline_priors(data).items():
             power, clock = tables.roofline_errors(data, name, prior)
             print(f"{name}, alternate intensities held out: power {power:.1%}, clock {clock:.1%}")
+        for card in map(load_gpu, ("a100-sxm4-80gb", "h100-sxm", "h200", "b200")):
+            for rows in (gemm_power.at_the_limit, gemm_power.under_the_limit):
+                if errors := gemm_power.errors(list(rows(data, card, "score")), card.power):
+                    mean = statistics.fmean(map(abs, errors))
+                    print(f"{card.id}, {len(errors)} GEMMs {rows.__name__}: {mean:.1%}")
         print(f"titan-x, fitted on micro and scored on real: {tables.titan_x_error(data):.1%}")
         for card in ("titan-v", "amd-580x"):
             print(f"{card}, leaving one kernel out: {tables.left_out_error(data, card):.2%}")

@@ -19,7 +19,7 @@ AMOUNT = 7
 """`TARGET` and `AMOUNT` say which barrier an instruction uses, and with what count. For an atomic
 in global memory, `AMOUNT` is its `atomic_turns`. For one in shared memory, they are its first
 address, and the passes that a store would take. For a TMA copy, `AMOUNT` is its rows, and
-`WAVEFRONTS` covers every block that receives it."""
+`WAVEFRONTS` covers every block that receives it. For a `tcgen05` product it is M << 16 | N."""
 COLUMNS = 8
 
 SECTOR_BITS = 4

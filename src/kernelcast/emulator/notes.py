@@ -44,8 +44,7 @@ _TEXTS = {
     Note.REMOTE: "an access to another block's shared memory; timed as one to the block's own",
     Note.NOT_COMPUTED: "the result of {mnemonic} is not computed; taken as unknown",
     Note.CALL: "a call to printf, malloc or through a pointer is not timed",
-    Note.TENSOR_MEMORY: "tcgen05 products are timed at the tensor cores' peak rate, and their "
-    "results are not computed; tensor memory is not modelled",
+    Note.TENSOR_MEMORY: "the results of tcgen05 products are not computed",
     Note.QUEUE: "work is drawn from an atomic counter; assumed that the blocks draw it in turn",
     Note.NO_COUNTER: "a work counter was not given; assumed to start at 0",
     Note.RETRIES: "a compare-and-swap is retried; counted as its block's threads collide, and "

@@ -32,12 +32,13 @@ def written_back_bytes(gpu: Gpu, brought_bytes: float) -> float:
     return min(brought_bytes, capacity_bytes(gpu)) * timing_of(gpu).flush_dirty_share
 
 
-def with_write_backs(launch: Paced, dirty_bytes: float, brought_bytes: float) -> Paced:
-    """When DRAM has to take so much more, while the launch first fills L2."""
-    if dirty_bytes <= 0:
+def after_flush(launch: Paced, dirty_bytes: float, brought_bytes: float, first: float = 1) -> Paced:
+    """When DRAM has to take so much more while the launch fills L2. `first` is the share of its
+    runs that follow the flush at once."""
+    if dirty_bytes <= 0 and not first:
         return launch
     time_share = min(capacity_bytes(launch.top.gpu) / max(brought_bytes, 1), 1)
-    return Paced(tuple(_slowed(each, dirty_bytes, time_share) for each in launch.runs))
+    return Paced(tuple(_slowed(each, dirty_bytes, time_share, first) for each in launch.runs))
 
 
 def after_one_flush(launches: Sequence[Paced], runs: Sequence[int]) -> list[Paced]:
@@ -55,11 +56,12 @@ def after_one_flush(launches: Sequence[Paced], runs: Sequence[int]) -> list[Pace
         own[number] -= written_back_bytes(gpu, brought)
         own[number] += written_back_bytes(gpu, brought := brought + moved[number])
     return [
-        with_write_backs(x, owed * own[n] / counts[n], moved[n]) for n, x in enumerate(launches)
+        after_flush(x, owed * own[n] / counts[n], moved[n], (n == runs[0]) / counts[n])
+        for n, x in enumerate(launches)
     ]
 
 
-def _slowed(timed: Timed, dirty_bytes: float, time_share: float) -> Timed:
+def _slowed(timed: Timed, dirty_bytes: float, time_share: float, first: float) -> Timed:
     """That spell is a smooth maximum of what DRAM needs and what all else does."""
     old, gpu = timed.forecast, timed.gpu
     hz, power = gpu.core_mhz * 1e6, _SHARPNESS
@@ -74,7 +76,8 @@ def _slowed(timed: Timed, dirty_bytes: float, time_share: float) -> Timed:
     spell_s = time_share * (old.time_s - gpu.launch_s)
     busy_s = min(time_share * old.utilisation["dram"] * old.time_s, spell_s)
     powers = spell_s**power - busy_s**power + (busy_s + after_s - before_s) ** power
-    time_s = old.time_s + (more_s := powers ** (1 / power) - spell_s)
+    more_s = powers ** (1 / power) - spell_s + first * timing_of(gpu).flush_launch_s
+    time_s = old.time_s + more_s
     ratio = time_s / old.time_s
     utilisation = {name: share / ratio for name, share in old.utilisation.items()}
     utilisation["dram"] = min(utilisation["dram"] + (after_s - before_s) / time_s, 1)

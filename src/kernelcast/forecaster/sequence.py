@@ -81,11 +81,14 @@ def forecast_sequence(
     found_in = list(zip(order, found, strict=True))
     simulated = _simulated_states(Counter(x for x in found_in if x[0] in steps), steps)
     counts = Counter((turn[0], simulated[turn]) for turn in found_in if turn[0] in steps)
+    runs_of_code = Counter(_code(steps[number]) for number in order if number in steps)
     pace: dict[Hashable, Paced] = {}
     parts, states, alone = [], [], len(order) == 1
     for number, shares in counts:
         step, (index, traced) = steps[number], turns.distinct[number]
         setting = step.trace.setting(gpu, None if alone else shares)
+        if file.workload.cache == "cold" and runs_of_code[_code(step)] == 1:
+            setting = replace(setting, is_new=True)
         if (step.trace, shares) not in pace:
             with file.at(index):
                 pace[step.trace, shares] = paced_setting(setting, model)
@@ -159,6 +162,10 @@ def _step(file: Launches, index: int, chosen: TracedVariant, gpu: Gpu) -> _Step:
     ]
     spans = (Span(buffers[region], start, stop) for region, start, stop in extents)
     return _Step(entry.name, chosen.trace, config_text(variant.config), tuple(spans))
+
+
+def _code(step: _Step) -> Hashable:
+    return step.trace.trace.kernel.binary.cubin, step.trace.trace.kernel.binary.symbol
 
 
 def _resident_share(footprint: Footprint, shares: Iterable[float]) -> float:

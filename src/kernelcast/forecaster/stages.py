@@ -10,14 +10,15 @@ from kernelcast.binding.arguments import in_order
 from kernelcast.errors import KernelcastError
 from kernelcast.forecast import Forecast
 from kernelcast.forecaster.admission import admit
-from kernelcast.forecaster.flush import flushes, with_write_backs, written_back_bytes
+from kernelcast.forecaster.flush import after_flush, flushes, written_back_bytes
 from kernelcast.forecaster.power_limit import Paced, Timed, paced, powered
 from kernelcast.forecaster.time_range import time_range
 from kernelcast.gpus import Gpu
 from kernelcast.launch import Launch
 from kernelcast.power import Activity, activity_of
 from kernelcast.sass import parse_kernel
-from kernelcast.sass.opcodes import Unit
+from kernelcast.sass.costs import SCHEDULERS, operand_bytes
+from kernelcast.sass.opcodes import BULK_COPIES, GROUP_MMA, Unit
 from kernelcast.sass.signatures import access_bytes
 from kernelcast.timing import verdict
 from kernelcast.timing.baselines.count_models import on_trace
@@ -96,7 +97,7 @@ def after_its_flush(setting: Setting, traffic: Traffic, launch: Paced) -> Paced:
     if not setting.starts_cold:
         return launch
     brought = max(traffic.dram_read_bytes + traffic.dram_write_bytes, traffic.footprint_bytes)
-    return with_write_backs(launch, written_back_bytes(setting.gpu, brought), brought)
+    return after_flush(launch, written_back_bytes(setting.gpu, brought), brought)
 
 
 def timed(setting: Setting, model: str, estimate: Estimate) -> Timed:
@@ -155,7 +156,19 @@ def _activity(setting: Setting, forecast: Forecast, tensor_cycles: float) -> Act
     rate = gpu.rates.tensor_fp16_fp32 or gpu.rates.tensor_fp16 or 0
     tensor = tensor_cycles * min(gpu.sms, blocks) * rate
     events = {"tensor": tensor, "l1": activity.events["l1"] - _unread_sectors(setting)}
+    events["shared"] = activity.events["shared"] + _asynchronous_wavefronts(setting)
     return replace(activity, events={**activity.events, **events})
+
+
+def _asynchronous_wavefronts(setting: Setting) -> float:
+    """Those with which copies fill shared memory and `wgmma` reads it, which `Counts` omits."""
+    totals, total = setting.trace.totals, 0.0
+    for at, op in enumerate(each.op for each in setting.trace.kernel.code):
+        if op.opcode in GROUP_MMA:
+            total += totals.executions[at] * operand_bytes(op) / 128 / SCHEDULERS
+        elif op.opcode == "LDGSTS" or op.opcode in BULK_COPIES:
+            total += totals.wavefronts[at]
+    return float(total)
 
 
 def _unread_sectors(setting: Setting) -> float:

@@ -18,6 +18,7 @@ _MOST_TIMING = {
     "l2_pending_wait_share": 1,
     "l2_dirty_share": 1,
     "flush_dirty_share": 1,
+    "bypass_conflict_share": 1,
     "slow_fp64_share": 1,
     "l2_cold_far_share": 1,
     "l2_split_capacity_share": 1,
@@ -128,6 +129,12 @@ class Timing:
     """From the end of a matrix instruction's issue to its result."""
     tma_latency_cycles: float
     """What a TMA copy takes beyond its time in L2 and DRAM."""
+    tma_row_cycles: float
+    """For each row of a box, or each line of a longer row."""
+    group_mma_latency_cycles: float
+    """From the end of a `wgmma` or a `tcgen05` product until a warp that waits for it goes on."""
+    tensor_memory_bytes_per_cycle: float
+    """Between an SM's tensor memory and its registers."""
 
     constant_issue_cycles: float
     """This and the next three: how long an instruction holds its scheduler's share of the unit."""
@@ -180,6 +187,10 @@ class Timing:
     load_write_back_slots: float
     """Each register that a load returns takes this much of an FP32 instruction's slot."""
     l1_ways: int
+    copy_fill_wavefronts: float
+    """For each sector that `cp.async` brings, beyond the passes that its addresses need."""
+    bypass_conflict_share: float
+    """Of the bank conflicts among its global addresses, what a `cp.async` that skips L1 pays."""
     l1_fill_wavefronts: float
     """Bank passes to write an arriving sector into L1."""
     l1_tags_per_cycle: float
@@ -218,6 +229,18 @@ class Timing:
     """How often a block waits for DRAM when another of its wave is fetching the same line."""
     l2_dirty_share: float
     """The most of its capacity that L2 keeps dirty."""
+    block_drift_share: float
+    """Of a block's life: how far a wave's starts spread, by the root of the number of waves."""
+    l2_tile_cost: float
+    """Of a sector that an asynchronous copy finds in L2, over that of a plain load's. Many SMs ask
+    for one tile at once, which crowds its slices unless their requests are joined."""
+    l2_tile_request_sectors: float
+    """The least that such a copy's request for one line costs."""
+    drift_a: float
+    drift_b: float
+    drift_c: float
+    flush_launch_s: float
+    """What a launch takes longer because a flush has evicted its own descriptors from L2."""
     flush_dirty_share: float
     """Of what comes into L2 after a benchmark's flush, the share that evicts a dirty line."""
     l2_write_cost: float

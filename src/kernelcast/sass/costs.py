@@ -58,8 +58,9 @@ def cost_of(op: Operation, gpu: Gpu) -> Cost:
         case Unit.TENSOR:
             cycles = tensor_fmas(op) * SCHEDULERS / tensor_rate(op, gpu)
             if op.opcode in opcodes.GROUP_MMA:
-                cycles = max(cycles, _operand_bytes(op) / (rates.shared_bytes or 128))
-            elif op.opcode in opcodes.WARP_MMA and _has_a_faster_form(op, gpu):
+                cycles = max(cycles, operand_bytes(op) / (rates.shared_bytes or 128))
+                return Cost(unit, cycles, cycles + timing.group_mma_latency_cycles)
+            if op.opcode in opcodes.WARP_MMA and _has_a_faster_form(op, gpu):
                 cycles /= timing.warp_mma_share
             return Cost(unit, cycles, cycles + timing.tensor_drain_cycles)
         case Unit.LSU if op.space in (Space.SHARED, Space.NONE):
@@ -77,6 +78,10 @@ def cost_of(op: Operation, gpu: Gpu) -> Cost:
             return Cost(unit, timing.uniform_issue_cycles, timing.uniform_latency_cycles)
         case Unit.BRANCH:
             return Cost(unit, timing.branch_issue_cycles, timing.branch_cycles)
+    if op.opcode in ("LDTM", "STTM"):
+        words = max(each.width for each in (*op.destinations, *op.sources))
+        cycles = words * 4 * _LANES / timing.tensor_memory_bytes_per_cycle
+        return Cost(unit, cycles, cycles + timing.shared_latency_cycles)
     return Cost(unit, 1, timing.special_register_latency_cycles if op.writes else 1)
 
 
@@ -87,7 +92,7 @@ def _has_a_faster_form(op: Operation, gpu: Gpu) -> bool:
     return op.opcode != "DMMA"
 
 
-def _operand_bytes(op: Operation) -> float:
+def operand_bytes(op: Operation) -> float:
     """What a warp group's `wgmma` reads from shared memory: B, and A unless it is in registers."""
     m, n, k = mma_shape(op.modifiers)
     rows = n + m * (op.sources[0].kind is not Kind.REGISTER)

@@ -23,6 +23,8 @@ class Setting:
     occupancy: Occupancy
     resident: Mapping[tuple[int, int, int], float] | None = None
     """In a sequence, the share of each of `Traffic.extents` that L2 holds at the start."""
+    is_new: bool = False
+    """In a sequence, whether this is its only run since a flush."""
 
     @property
     def timing(self) -> Timing:
@@ -32,6 +34,11 @@ class Setting:
     def starts_cold(self) -> bool:
         """Whether every cache is empty, those of code, constants and addresses too."""
         return self.trace.launch.cache == "cold" and self.resident is None
+
+    @property
+    def runs_first(self) -> bool:
+        """Whether no cache holds its code, its constants or the addresses of its pages."""
+        return self.starts_cold or self.is_new
 
     @property
     def blocks_on_busiest_sm(self) -> int:
@@ -80,6 +87,12 @@ class Setting:
         # Of the lanes that swap one word, one tries and the others fail at once.
         swaps = np.array(["CAST" in op.modifiers for op in ops])
         banks = np.where(swaps, 2 * np.minimum(passes, 1), banks) * self.wavefront_cycles
+        copies, sectors = np.array([op.opcode == "LDGSTS" for op in ops]), totals.sectors / runs
+        spared = np.array(["BYPASS" in op.modifiers for op in ops]) * (
+            1 - timing.bypass_conflict_share
+        )
+        more = sectors * timing.copy_fill_wavefronts - spared * np.maximum(passes - sectors / 4, 0)
+        banks += copies * more * self.wavefront_cycles
         active = np.where(recorded, np.minimum(passes, 1), 1)
         entering = np.maximum(banks, active * timing.lsu_issue_cycles)
         address = timing.uniform_constant_cycles, timing.constant_address_cycles

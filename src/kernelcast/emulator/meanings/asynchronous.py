@@ -161,7 +161,7 @@ def tensor_memory_product(x: Emitter) -> None:
     """Only its size is followed, from the PTX ISA's instruction descriptor."""
     number = next((o.uniform for o in x.op.sources if o.text.startswith("idesc")), NONE)
     bits = ZERO if number == NONE else register(number)
-    rows_by_columns = bits.field(24, 5) * 16 * bits.field(17, 6) * 8
-    passes = rows_by_columns * _DEPTHS.get(x.op.opcode, 32) >> _PASS_FMAS.bit_length() - 1
+    rows, columns = bits.field(24, 5) * 16, bits.field(17, 6) * 8
+    passes = rows * columns * _DEPTHS.get(x.op.opcode, 32) >> _PASS_FMAS.bit_length() - 1
     x.note(Note.TENSOR_MEMORY)
-    x.step(Prim.RECORD, passes, result=False)
+    x.step(Prim.RECORD, passes, rows << 16 | columns, result=False)

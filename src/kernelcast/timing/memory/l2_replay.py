@@ -1,8 +1,9 @@
 """Replays the first waves of the grid through L2, with the traced blocks' touches moved to each.
 
-The blocks of a wave take turns, so block order and swizzling count. A line stays until
-about a capacity's worth of other lines has come in since its last use. Large replays follow only a
-sample of DRAM's pages, in a cache that is smaller by as much.
+The blocks of a wave take turns, so block order and swizzling count. A line stays until about a
+capacity's worth of other lines has come in since its last use. Over many waves the blocks drift
+apart, in the order of their starts, so two that are far apart in a wave no longer meet in L2. Large
+replays follow only a sample of DRAM's pages, in a cache that is smaller by as much.
 """
 
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelcast.emulator.access_costs import SECTOR_BITS, sector_count
+from kernelcast.sass.costs import SCHEDULERS
 from kernelcast.sass.opcodes import ATOMICS
 from kernelcast.support.arrays import Array, Integers, Records, zeros
 from kernelcast.support.native import compiled, helper
@@ -47,6 +49,8 @@ class _Line:
     filled: int
     """The moment of its last fetch."""
     stamp: float
+    user: int
+    """The block that used it last."""
 
 
 class _Page:
@@ -60,6 +64,13 @@ class _Figures:
     """Lines leave between `least` and `least + width` lines after their last use."""
     open_lines: float
     """For how many lines' time an opened page serves further reads, or further writes."""
+    drift_lines: float
+    """How many lines come in between the same step of two blocks that follow each other."""
+    stray_lines: float
+    """And how many more, on average, between any two."""
+    first: int
+    block: int
+    """These are the wave's first block, and the one whose turn it is."""
     page_bits: int
     fetch_sectors: int
     followed: int
@@ -112,7 +123,10 @@ def _reach(cache: _Cache, tag: int, mask: int, kind: int, moment: int, counts: A
     if line.tag != tag and (other.tag == tag or other.stamp < line.stamp):
         line = other
     luck = line_hash(tag * 7 + line.filled) / 0x7FFFFFFF
-    if line.tag != tag or cache.clock[0] - line.stamp >= figures.least + luck * figures.width:
+    lag = abs(figures.block - line.user) * figures.drift_lines + figures.stray_lines * 2 * luck
+    lag *= line.user >= figures.first and line.user != figures.block
+    line.user = figures.block
+    if line.tag != tag or cache.clock[0] - line.stamp + lag >= figures.least + luck * figures.width:
         line.tag, line.sectors = tag, 0
         cache.clock[0] += 1
     line.stamp, page, absent = cache.clock[0], tag >> figures.page_bits, mask & ~line.sectors
@@ -142,6 +156,7 @@ def _replay_wave(
         moment = (first << 32) + number + 1
         for block in range(first, last):
             starts, shifts = x.starts[x.stands_for[block]], x.shifts[block]
+            cache.figures[0].first, cache.figures[0].block = first, block
             for at in range(starts[number], starts[number + 1]):
                 entry, access = x.touches[at].entry, x.touches[at].access
                 shift = shifts[x.column[access]]
@@ -175,12 +190,29 @@ def replay(
     cache = _cache(setting, lines * kept, kept)
     script = _script(setting, placement, touches, chosen, window)
     folds = folds_of(trace.timeline, slice(None))
+    drift = _drift_share(setting, touches)
     early, late = np.zeros((2, touches.fresh.size, OUTCOMES + 1))
     for first in range(0, window, wave):
         counts = late if first >= settled else early
+        before = cache.clock[0]
         _replay_wave(script, folds, first, min(first + wave, window), cache, counts)
+        cache.figures[0].drift_lines = drift * (cache.clock[0] - before) / wave
+        cache.figures[0].stray_lines = drift * (cache.clock[0] - before) * setting.timing.drift_b
     share = (total - settled) / (window - settled)
     return _rates(setting, touches, early + late * share, _DOUBT_SECTORS * share * (1 - kept))
+
+
+def _drift_share(setting: Setting, touches: Touches) -> float:
+    """Of a block's life: how far the starts of a wave are spread. Blocks that only wait for their
+    SM keep in step. Those that compete for L2 get unequal shares of it."""
+    timing, totals = setting.timing, setting.trace.totals
+    busiest = np.bincount(setting.units, totals.executions * setting.pipe_cycles).max()
+    on_chip = max(busiest, totals.executions.sum() / SCHEDULERS)
+    in_l2 = 32 * touches.fresh.sum() * timing.l2_tile_cost / timing.l2_bytes_per_cycle
+    competing = np.clip((in_l2 / on_chip - timing.drift_a) / 0.3, 0, 1)
+    competing *= 1 - timing.drift_c / setting.resident_blocks
+    waves = setting.trace.launch.blocks / setting.wave_blocks
+    return float(min(timing.block_drift_share * competing * (waves - 1) ** 0.5, 1))
 
 
 def _cache(setting: Setting, lines: float, kept: float) -> _Cache:

@@ -31,6 +31,12 @@ def _stagger_cycles(setting: Setting, plan: Schedule) -> float:
     return 0.5 * on_chip / setting.blocks_on_busiest_sm * plan.traced_share
 
 
+def _overlapping_blocks(setting: Setting) -> int:
+    """A block that takes over others' work begins on the next while it finishes one."""
+    takes_over = any(each.op.opcode == "UGETNEXTWORKID" for each in setting.trace.kernel.code)
+    return max(setting.occupancy.blocks_per_sm, 2 * takes_over)
+
+
 def _stack_lines(setting: Setting) -> int:
     """That the resident warps use. A line holds one word of each lane."""
     timeline = setting.trace.timeline
@@ -57,9 +63,13 @@ def _set_memory(sm: records.Sm, setting: Setting, traffic: Traffic, plan: Schedu
     sm.backlog, sm.burst = timing.memory_backlog_cycles, timing.memory_burst_cycles
     sm.tma_latency, sm.jitter = timing.tma_latency_cycles, timing.l2_jitter_share
 
+    sm.tma_row, sm.product_latency = timing.tma_row_cycles, timing.group_mma_latency_cycles
+    sm.copy_fill, sm.tile_cost = timing.copy_fill_wavefronts, timing.l2_tile_cost
+    sm.bypass, sm.tile_request = timing.bypass_conflict_share, timing.l2_tile_request_sectors
+
     sm.page_bits = max(timing.tlb_page_bytes // 128, 1).bit_length() - 1
     sm.tlb_entries, sm.tlb_miss = timing.tlb_entries, timing.tlb_miss_cycles
-    sm.page_walk = setting.starts_cold * timing.page_walk_misses * timing.dram_latency_cycles
+    sm.page_walk = setting.runs_first * timing.page_walk_misses * timing.dram_latency_cycles
 
     sm.port_sector[0] = 32 / timing.l2_port_bytes_per_cycle
     sm.port_sector[1] = 32 / timing.l2_write_port_bytes_per_cycle
@@ -115,7 +125,7 @@ def _set_core(sm: records.Sm, setting: Setting, plan: Schedule) -> None:
         timing.uniform_constant_cycles,
     )
     sm.constant_queue = timing.constant_address_cycles * timing.unit_queue_instructions * SCHEDULERS
-    sm.cold_miss = setting.starts_cold * timing.dram_latency_cycles
+    sm.cold_miss = setting.runs_first * timing.dram_latency_cycles
     sm.cold_code = sm.cold_miss * timing.cold_code_share
     sm.prefetch_lines = timing.instruction_prefetch_lines
     sm.launch_lines = timing.launch_code_bytes / line_bytes
@@ -125,7 +135,7 @@ def _set_core(sm: records.Sm, setting: Setting, plan: Schedule) -> None:
 def initial_state(setting: Setting, traffic: Traffic, plan: Schedule, phases: int) -> SmState:
     timing, trace = setting.timing, setting.trace
     size, warps = len(trace.kernel.code), trace.timeline.warps
-    resident = min(setting.occupancy.blocks_per_sm, plan.sequence.size)
+    resident = min(_overlapping_blocks(setting), plan.sequence.size)
     sm = zeros(records.Sm, 1)
     _set_core(sm[0], setting, plan)
     _set_memory(sm[0], setting, traffic, plan)

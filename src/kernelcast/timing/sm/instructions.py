@@ -146,6 +146,9 @@ def _add_details(record: np.void, op: Operation, ahead: int) -> None:
         if op.sources[-1].text.startswith("gsb"):
             record["write_barrier"] = GROUP_BOARD
     elif op.opcode in opcodes.BULK_COPIES:
-        record["skips_l1"] = True
+        record["skips_l1"], record["reduces"] = True, "RED" in op.opcode
+    elif op.opcode in opcodes.TENSOR_MEMORY_MMA:
+        record["sms"] = 1 + ("2CTA" in op.modifiers)
+        record["reads_a"] = not op.sources[0].text.startswith("tmem")
     elif op.opcode == "DEPBAR":
         record["action"] = Action.COMPUTE

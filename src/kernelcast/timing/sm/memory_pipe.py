@@ -204,6 +204,12 @@ def _through_l1(work: Work, state: SmState, number: int, access: int, now: float
         more += instruction.swaps * (more + sm.least_request)
     elif instruction.action == Action.STORE:
         more = _partial_cost(sm, pattern, instruction.lane_bytes)
+    elif instruction.reduces:
+        more = pattern[SECTORS] * sm.atomic_cost / max(pattern[LINES], 1)
+    elif instruction.action in (Action.COPY.value, Action.BULK_LOAD.value):
+        each = pattern[SECTORS] / max(pattern[LINES], 1)
+        more = max(each * sm.tile_cost, sm.tile_request) - max(each, sm.least_request)
+        more *= 1 - fate.fresh * fate.missed
 
     serial, beyond = state.blocks[warp.slot].serial, sm.dram_latency - sm.l2_latency
     missed = pattern[SECTORS] * fate.fresh * fate.missed
@@ -246,10 +252,22 @@ def _through_l1(work: Work, state: SmState, number: int, access: int, now: float
 
 @helper
 def copy_in_bulk(work: Work, state: SmState, number: int, now: float) -> float:
-    """When a TMA copy is done. It goes round the load/store pipe and L1."""
-    warp = state.warps[number]
+    """When a TMA load has arrived, or a store has left shared memory. The unit takes one copy
+    after another, row by row, and goes round the load/store pipe and L1."""
+    sm, warp = state.sm[0], state.warps[number]
     access = work.step_access[warp.step] + work.code[warp.pc].access
-    return _through_l1(work, state, number, access, now) + state.sm[0].tma_latency
+    pattern, pipe_free = work.patterns[work.access_pattern[access], warp.row], sm.lsu_free
+    start = max(now, sm.tma_free)
+    sm.tma_free = start + max(pattern[AMOUNT], pattern[LINES]) * sm.tma_row
+    done = _through_l1(work, state, number, access, start)
+    sm.lsu_free = pipe_free
+    if work.code[warp.pc].action == Action.BULK_STORE:
+        taken = max(sm.l2_free[1], sm.dram_free) - sm.backlog
+        return float(max(sm.tma_free, sm.port_free[1], taken) + sm.tma_latency)
+    # For each part that it sends to other blocks, one of theirs arrives.
+    sm.port_free[0] += max(4 * pattern[WAVEFRONTS] - pattern[SECTORS], 0) * sm.port_sector[0]
+    arrived = max(sm.tma_free, sm.port_free[0]) + sm.l2_latency
+    return float(max(done, arrived) + sm.tma_latency)
 
 
 @helper
@@ -285,7 +303,9 @@ def access_memory(work: Work, state: SmState, number: int, now: float) -> tuple[
         pattern = work.patterns[work.access_pattern[access], warp.row]
         space, wavefronts, lines = pattern[SPACE], pattern[WAVEFRONTS], pattern[LINES]
         if instruction.action == Action.COPY:
-            wavefronts = max(wavefronts, pattern[AMOUNT])
+            reading = max(wavefronts - pattern[AMOUNT], 0)
+            wavefronts = pattern[AMOUNT] + reading * (sm.bypass if instruction.skips_l1 else 1)
+            wavefronts += pattern[SECTORS] * sm.copy_fill
         elif instruction.action == Action.ATOMIC and space == Space.SHARED:
             wavefronts *= sm.shared_atomic
             if instruction.swaps:

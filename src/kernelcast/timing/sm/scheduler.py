@@ -194,7 +194,11 @@ def _asynchronous(work: Work, state: SmState, number: int, now: float) -> int:
     access = work.step_access[warp.step] + instruction.access
     pattern, done = work.patterns[work.access_pattern[access], warp.row], now
     if instruction.action == Action.PRODUCT:
-        sm.tensor_free = max(sm.tensor_free, now) + pattern[WAVEFRONTS] * instruction.cost / 4
+        rows, columns = pattern[AMOUNT] >> 16, pattern[AMOUNT] & 0xFFFF
+        # The unit is 128 rows high, and shared memory gives it 32 bytes of each row and column.
+        computing = pattern[WAVEFRONTS] * instruction.cost / 4 * max(128 / max(rows, 1), 1)
+        reading = (rows * instruction.reads_a + columns) / 4 * sm.wavefront
+        sm.tensor_free = max(sm.tensor_free, now) + max(computing, reading) / instruction.sms
     elif instruction.action == Action.BULK_LOAD or instruction.action == Action.BULK_STORE:
         done = copy_in_bulk(work, state, number, now)
         if instruction.action == Action.BULK_STORE:
@@ -202,7 +206,7 @@ def _asynchronous(work: Work, state: SmState, number: int, now: float) -> int:
     elif instruction.action == Action.SIGNAL_COPIES:
         done = max(now, warp.copies)
     elif instruction.action == Action.SIGNAL_PRODUCTS:
-        done = max(now, sm.tensor_free)
+        done = max(now, sm.tensor_free) + sm.product_latency
     if pattern[TARGET] >= 0 and instruction.action != Action.WAIT_PHASE:
         phase = state.phases[warp.slot, pattern[TARGET]]
         phase.missing, phase.done = phase.missing - 1, max(phase.done, done)

@@ -62,7 +62,7 @@ def simulate(setting: Setting, placement: Placement, traffic: Traffic) -> Estima
         written,
         traffic.atomic_cycles,
         cost - read - written,
-        max(moved[Moved.L2_READ_LOAD] - max(moved[Moved.L2_READ], read), 0),
+        max(moved[Moved.L2_READ_LOAD], read) - max(moved[Moved.L2_READ], read),
         max(moved[Moved.L2_WRITE_LOAD] - max(moved[Moved.L2_WRITE], written), 0),
         moved[Moved.SENT] / 32,
     )

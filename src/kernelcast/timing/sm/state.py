@@ -99,6 +99,11 @@ class Encoded:
     """Of a load of constants with an index, or -1."""
     swaps: Int8
     coherent: Int8
+    reduces: Int8
+    sms: Int8
+    """That share a `tcgen05` product."""
+    reads_a: Int8
+    """Whether that one's first operand is in shared memory."""
     bank_reads: Annotated[Vector[int], "2i1"]
     bank_reads_reusing: Annotated[Vector[int], "2i1"]
 
@@ -169,6 +174,12 @@ class Sm:
     backlog: float
     burst: float
     tma_latency: float
+    tma_row: float
+    product_latency: float
+    copy_fill: float
+    bypass: float
+    tile_cost: float
+    tile_request: float
     l2_latency: float
     to_home: float
     """What writes and coherent loads take beyond that, as no copy in the near half serves them."""
@@ -242,6 +253,7 @@ class Sm:
 
     # The state of what the schedulers have in common.
     tensor_free: float
+    tma_free: float
     lsu_free: float
     tags_free: float
     fp64_free: float

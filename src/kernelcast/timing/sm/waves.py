@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kernelcast.sass.opcodes import TENSOR_MEMORY_MMA
 from kernelcast.support.arrays import Array
 from kernelcast.timing.setting import Setting
 
@@ -72,7 +73,20 @@ def _schedule(setting: Setting, each: Array, members: Array) -> Schedule:
         surveyed = members[(turns + turns // window) % window]
     sequence = sample.stands_for[own[:simulated]]
     multiple = load / work[sequence].sum()
+    if (leading := _paired_products(setting)).any():
+        # One block of a pair starts the products of both SMs, and the other keeps its pace.
+        sequence = np.where(leading[sequence] > 0, sequence, leading.argmax())
+        multiple, load = count / simulated, total * count / blocks
     return Schedule(surveyed, sequence, multiple, load / total, traced / work.mean())
+
+
+def _paired_products(setting: Setting) -> Array:
+    """By traced block."""
+    kernel, timeline = setting.trace.kernel, setting.trace.timeline
+    paired = [x.op.opcode in TENSOR_MEMORY_MMA and "2CTA" in x.op.modifiers for x in kernel.code]
+    counts = np.add.reduceat(np.array(paired, int), [block.start for block in kernel.flow.blocks])
+    by_block = timeline.instructions_per_row(counts).reshape(-1, timeline.warps).sum(1)
+    return np.asarray(by_block[: setting.trace.sample.chosen.size])
 
 
 def straggler(setting: Setting) -> Schedule | None:
