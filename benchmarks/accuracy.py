@@ -14,6 +14,7 @@ import streaming
 from anchors import ANCHORS, score_anchors
 from downloads import convolution_problem
 from gpu_check import scoring
+from triton_tables.scores import inductor_section, liger_section
 
 import kernelcast
 from kernelcast.accuracy.view import rows_csv
@@ -160,6 +161,8 @@ SECTIONS: dict[str, Callable[[argparse.Namespace], bool]] = {
     "convolution": convolution,
     "anchor": anchor,
     "streaming": streams,
+    "inductor": inductor_section,
+    "liger": liger_section,
     "archives": archives,
 }
 

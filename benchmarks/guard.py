@@ -20,9 +20,11 @@ import streaming
 import tomli_w
 from accuracy import CONVOLUTION_CUDA, CONVOLUTION_MHZ
 from downloads import convolution_problem
+from triton_tables import inductor, liger
 
 import kernelcast
 from kernelcast import Gpu, load_gpu
+from kernelcast.gpus import adjusted
 from kernelcast.support.terminal import table
 
 RECORD = Path(__file__).with_name("guard.toml")
@@ -89,10 +91,30 @@ def small_kernels(data: Path, gpu: Gpu) -> Pairs:
     return pairs
 
 
+def products(data: Path, gpu: Gpu) -> Pairs:
+    """Inductor's GEMM on tensor cores, which compiles in under a second."""
+    rows = [row for row in inductor.rows_of(data, "fit") if row.config and row.shape.card == gpu.id]
+    rows = _sample([row for row in rows if row.shape.dtype != "float32"], 8)
+    card = adjusted(gpu, mem_mhz=inductor.card_of(rows[0].shape).mem_mhz)
+    return [(inductor.time_s(row, card), row.time_s) for row in rows]
+
+
+def layers(data: Path, gpu: Gpu) -> Pairs:
+    """Liger's operators of the release that takes Inductor's Triton."""
+    packages = "liger-kernel==0.2.1", inductor.TRITON
+    rows = [
+        row for row in liger.rows_of(data, "fit") if (row.card, row.packages) == (gpu.id, packages)
+    ]
+    rows = _sample([row for row in rows if not row.host_bound], 6)
+    return list(zip(liger.times_s(rows, gpu), (row.time_s for row in rows), strict=True))
+
+
 SAMPLES: dict[str, tuple[Callable[[Path, Gpu], Pairs], str]] = {
     **{f"convolutions {gpu}": (convolutions, gpu) for gpu in CONVOLUTION_MHZ},
     **{f"streams {gpu}": (streams, gpu) for gpu in streaming.CARDS.values()},
     **{f"small kernels {gpu}": (small_kernels, gpu) for gpu in ("a40", "l40", "h200")},
+    **{f"inductor {gpu}": (products, gpu) for gpu in ("a100-sxm4-80gb", "h100-sxm")},
+    "liger a100-sxm4-80gb": (layers, "a100-sxm4-80gb"),
 }
 
 

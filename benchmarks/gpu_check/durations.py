@@ -1,5 +1,6 @@
 """The duration that a profiler gives each short launch, which is less than the events' time."""
 
+from dataclasses import replace
 from statistics import median
 
 from gpu_check.archive import Archive, Duration
@@ -20,7 +21,8 @@ class DurationTask(LaunchTask):
         stored, torch = archive.rows[self.name].launch, job.import_torch()
         assert stored is not None
         kernel = device.load(self.case.binary(device.info))
-        with staged(device, kernel, stored.launch()) as call:
+        with staged(device, kernel, stored.launch()) as timed:
+            call = replace(timed, clean_flush=True)
 
             def launch() -> None:
                 device.wait(device.enqueue_timed(call, _LAUNCHES, stored.cache == "cold"), call)

@@ -16,7 +16,8 @@ from typing import NamedTuple
 import jinja2
 from downloads import inductor_source, package
 
-from kernelcast import Buffer, KernelcastError, load_gpu
+from kernelcast import Buffer, Gpu, KernelcastError, load_gpu, predict
+from kernelcast.gpus import adjusted
 from kernelcast.support.files import cache_dir, write_whole
 from kernelcast.workload.inputs import read_workload
 from kernelcast.workload.record import Workload
@@ -24,6 +25,8 @@ from kernelcast.workload.record import Workload
 TRITON = "triton==3.0.0"
 _TYPES = {"float16": ("fp16", "f16"), "bfloat16": ("bf16", "bf16"), "float32": ("fp32", "f32")}
 """Triton's name and ours."""
+_MEMORY_MHZ = {"h100-sxm": 1912}
+"""The table's H100 never passes 2,397 GB/s, so it is taken to have the 2,447 GB/s of HBM2e."""
 
 
 class Shape(NamedTuple):
@@ -65,6 +68,14 @@ def rows_of(data: Path, split: str) -> list[Row]:
             for row in csv.DictReader(file)
             if row["split"] == split
         ]
+
+
+def card_of(shape: Shape) -> Gpu:
+    return adjusted(load_gpu(shape.card), mem_mhz=_MEMORY_MHZ.get(shape.card))
+
+
+def time_s(row: Row, gpu: Gpu) -> float:
+    return predict(workload_of(row), gpu).time_s
 
 
 def workload_of(row: Row) -> Workload:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from downloads import package
 
+from kernelcast import Gpu
 from kernelcast.capture import capture
 
 OPERATORS = """
@@ -86,14 +87,14 @@ def _row(row: dict[str, str], host_bound: bool) -> Row:
     return Row(row["card"], packages, job, float(row["time_ms"]) / 1e3, host_bound)
 
 
-def times_s(rows: Sequence[Row]) -> list[float]:
-    """Of rows with one card and the same packages. NaN where some of the work has no forecast."""
+def times_s(rows: Sequence[Row], gpu: str | Gpu) -> list[float]:
+    """Of rows with the same packages. NaN where some of the work has no forecast."""
     folders = os.pathsep.join(str(package(each)) for each in rows[0].packages)
     with tempfile.TemporaryDirectory() as scratch:
         jobs, results = Path(scratch, "jobs.json"), Path(scratch, "results.json")
         jobs.write_text(json.dumps([row.job for row in rows]))
         script = sys.executable, "-P", Path(__file__).with_name("liger_calls.py"), jobs, results
-        capture(["env", f"PYTHONPATH={folders}", *script], rows[0].card, Path(scratch, "all.toml"))
+        capture(["env", f"PYTHONPATH={folders}", *script], gpu, Path(scratch, "all.toml"))
         found = [json.loads(line) for line in results.read_text().splitlines()]
     if errors := [each for each in found if isinstance(each, str)]:
         sys.exit(errors[0])

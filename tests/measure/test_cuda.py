@@ -77,8 +77,14 @@ def test_a_cold_launch_follows_an_untimed_eviction_of_more_than_l2(device, card)
     result = measure_call(device, empty_call(device), QUICK, "cold")
     assert result.time_s == pytest.approx(COLD_PENALTY * 1e-3)
     eviction = card.launched[-2]
-    assert eviction.name == "evict"
+    assert eviction.name == "evict" and eviction.parameters[1] == struct.pack("<I", 0)
     assert eviction.grid[0] * eviction.block[0] * 16 >= 2 * device.info.l2_bytes
+
+
+def test_a_clean_flush_reads(device, card):
+    measure_call(device, dataclasses.replace(empty_call(device), clean_flush=True), QUICK, "cold")
+    eviction = next(each for each in card.launched if each.name == "evict")
+    assert eviction.parameters[1] == struct.pack("<I", 1)
 
 
 def test_parameters_reach_the_driver_as_raw_bytes(device, card, api):

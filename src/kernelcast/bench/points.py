@@ -27,7 +27,8 @@ def measure_point(workspace: Workspace, case: Case, idle_w: float | None) -> Poi
     steps = case.steps or _choose_steps(workspace, case)
     effort = QUICK if workspace.target.quick else _THOROUGH
     effort = effort if case.metered else replace(effort, power_s=0.0)
-    measured = measure_call(workspace.device, workspace.call(case, steps), effort, case.cache)
+    call = replace(workspace.call(case, steps), clean_flush=True)
+    measured = measure_call(workspace.device, call, effort, case.cache)
     # Other programs take turns on a CPU, which can only make a launch slower.
     time_s = measured.low_s if workspace.target.cpu else measured.time_s
     if time_s <= 0:

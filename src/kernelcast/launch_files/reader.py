@@ -241,8 +241,11 @@ def _launch_file(document: dict[str, Any]) -> LaunchFile:
 def _entry(prefix: str, table: Mapping[str, Any], common: Mapping[str, Any]) -> Entry:
     if "library" in table:
         own = _checked(prefix, table, {**_ENTRY_KEYS, **_LIBRARY_KEYS})
-        if "kind" in own and not own.get("writes"):
-            raise LaunchFileError(f"{prefix}writes: it is missing; an operator of a kind needs it")
+        needed = "reads" if own.get("kind") == "reduction" else "writes"
+        if "kind" in own and not own.get(needed):
+            raise LaunchFileError(
+                f"{prefix}{needed}: it is missing; an operator of its kind needs it"
+            )
         return LibraryEntry(**{"name": "", **own})
     own = _checked(prefix, table, {**_ENTRY_KEYS, **_KERNEL_KEYS, "library": _TEXT})
     values = {"name": "", **common, **own}

@@ -118,6 +118,8 @@ class Call:
     """Dynamic shared memory, on CUDA."""
     cluster: Dim3 = (1, 1, 1)
     """In blocks, on CUDA."""
+    clean_flush: bool = False
+    """On CUDA, whether a cold launch finds no dirty line in L2, as under a profiler."""
 
 
 class Pending(ABC):

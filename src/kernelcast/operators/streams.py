@@ -63,7 +63,7 @@ def stream_of(entry: LibraryEntry) -> Stream:
         distinct(entry.writes),
         entry.library.split("::")[-1],
     )
-    target, every = max(writes, key=_count), [*reads, *writes]
+    target, every = max(writes or reads, key=_count), [*reads, *writes]
     elements, launches, rounds, axes = _count(target), 1, 1, 0
     asked = [sum(map(touched_bytes, each)) for each in (reads, writes)]
     line_bytes, moved, row_bytes, again_bytes = sum(asked), list(asked), 0, 0
@@ -76,7 +76,7 @@ def stream_of(entry: LibraryEntry) -> Stream:
         launches = max(-(-blocks // _LIST_BLOCKS), -(-len(counts) // most))
         rounds = -(-min(max(counts), _LIST_CHUNK) // (_LIST_THREADS * _LIST_STEP))
     elif entry.kind == "reduction":
-        source, threads, rounds = max(reads or writes, key=_count), _REDUCING_THREADS, _REDUCED_STEP
+        source, threads, rounds = max(reads, key=_count), _REDUCING_THREADS, _REDUCED_STEP
         elements = _count(source)
         blocks = -(-elements // (threads * _LEAST_REDUCED))
         if "softmax" in own:

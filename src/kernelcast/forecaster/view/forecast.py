@@ -113,6 +113,8 @@ def _power_facts(forecast: Forecast, gpu: Gpu) -> Iterator[tuple[str, str]]:
     elif forecast.power_limit_w:
         text += f" of the {forecast.power_limit_w:g} W limit"
     yield "Power", text
+    if forecast.burst_time_s and forecast.burst_time_s < _SAME_TIME * forecast.time_s:
+        yield "In a burst", f"{duration(forecast.burst_time_s)}, until the clock has settled"
     shares = {name: each / joules for name, each in forecast.energy_by_component_j.items()}
     yield "Energy", f"{energy(joules)}: {_largest(shares)}"
 

@@ -61,7 +61,7 @@ class CudaDevice(Device):
         self._driver = driver
         self._modules: dict[bytes, Any] = {}
         self._memories: set[Memory] = set()
-        self._eviction: Launcher | None = None
+        self._eviction: Call | None = None
         self._closed = False
         card = driver("cuDeviceGet", index)
         with contextlib.ExitStack() as opening:
@@ -137,7 +137,8 @@ class CudaDevice(Device):
         return encode_tiled(self._usable(), int(memory.handle), *layout)
 
     def enqueue_timed(self, call: Call, count: int, cold: bool = False) -> Pending:
-        return self._stream.time_each(self._launcher(call), count, self._evict() if cold else None)
+        eviction = self._evict(call.clean_flush) if cold else None
+        return self._stream.time_each(self._launcher(call), count, eviction)
 
     def enqueue_batch(self, call: Call, count: int) -> Pending:
         return self._stream.time_batch(self._launcher(call), count)
@@ -181,11 +182,11 @@ class CudaDevice(Device):
     def _helper(self, name: str) -> LoadedKernel:
         return self.compile(_HELPERS.read_text(), name)
 
-    def _evict(self) -> Launcher:
+    def _evict(self, by_reading: bool) -> Launcher:
         if self._eviction is None:
             block_bytes = _EVICT_THREADS * _EVICT_BYTES_PER_THREAD
             blocks = -(-_EVICTED_L2S * (self.info.l2_bytes or 1) // block_bytes)
-            memory = self.allocate(blocks * block_bytes)
-            call = Call(self._helper("evict"), (blocks, 1, 1), (_EVICT_THREADS, 1, 1), (memory,))
-            self._eviction = Launcher(self._driver, self.info, call)
-        return self._eviction
+            memory, block = self.allocate(blocks * block_bytes), (_EVICT_THREADS, 1, 1)
+            self._eviction = Call(self._helper("evict"), (blocks, 1, 1), block, (memory,))
+        arguments = *self._eviction.arguments, np.uint32(by_reading)
+        return Launcher(self._driver, self.info, replace(self._eviction, arguments=arguments))

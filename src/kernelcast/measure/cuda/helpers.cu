@@ -13,8 +13,9 @@ extern "C" __global__ void gate(const volatile unsigned* opened, unsigned ticket
     while ((int)(*opened - ticket) < 0 && now_ns() < give_up_ns) {}
 }
 
-// Fills L2 by reading, which leaves no dirty line for the next kernel to write back.
-extern "C" __global__ void evict(uint4* data) {
-    uint4 value = __ldcg(data + (size_t)blockIdx.x * blockDim.x + threadIdx.x);
-    if (value.x + value.y + value.z + value.w == 0x9e3779b9) data[0] = value;
+// Fills L2 by writing, as do_bench does; or by reading, which leaves no dirty line to write back.
+extern "C" __global__ void evict(uint4* data, unsigned reads) {
+    uint4* own = data + (size_t)blockIdx.x * blockDim.x + threadIdx.x;
+    uint4 value = reads ? __ldcg(own) : make_uint4(0, 0, 0, 0);
+    if (!reads || value.x + value.y + value.z + value.w == 0x9e3779b9) *own = value;
 }

@@ -43,7 +43,7 @@ _REDUCTIONS = names("""
     sum nansum mean prod amax amin aminmax max min argmax argmin any all var std var_mean std_mean
     linalg_vector_norm norm _softmax _log_softmax _softmax_backward_data _log_softmax_backward_data
 """)
-_REDUCING = names("_foreach_norm _foreach_max _foreach_powsum equal")
+_REDUCING = names("_foreach_norm _foreach_max _foreach_powsum")
 _RANKING = names("topk sort argsort argmax argmin max min multinomial kthvalue")
 _UNDECLARED_WRITES = {"native_batch_norm": ("running_mean", "running_var")}
 
@@ -93,7 +93,7 @@ class Traits:
             if self.stem in stems:
                 return kind
         mapped = self.is_pointwise or self.stem in _ELEMENTWISE or self.is_for_lists
-        if not mapped and self.stem in _REDUCTIONS:
+        if self.stem == "equal" or (not mapped and self.stem in _REDUCTIONS):
             return "reduction"
         return "elementwise" if mapped and self.stem not in _REDUCING else None
 

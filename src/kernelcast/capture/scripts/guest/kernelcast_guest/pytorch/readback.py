@@ -68,7 +68,7 @@ def agree(call: Call) -> bool:
     """`torch.equal` and `torch.allclose`."""
     operands = [Operand.of(each) for each in call.tensors if is_on_card(each)]
     named = list(zip(call.names, operands))
-    records.operator(call.traits.name, None, named, [], {}, places.here())
+    records.operator(call.traits.name, call.traits.kind, named, [], {}, places.here())
     records.copy("to_host", 1, pinned=True)
     if call.traits.stem == "equal" and call.tensors[0].shape != call.tensors[1].shape:
         return False

@@ -25,7 +25,7 @@ def operator(
         tuple([(key, x.block.address, x.layout) for key, x in each if x.layout.elements])
         for each in (reads, writes)
     ]
-    if not ends[1] and kind:
+    if kind and not ends[kind != "reduction"]:
         return
     if (key := (name, *ends, repr(settings), at)) not in _numbers:
         _numbers[key] = len(_numbers)
