@@ -157,6 +157,8 @@ class Timing:
     """The SM's own cache, in front of `instruction_cache_bytes`."""
     instruction_stream_cycles: float
     """Between two lines that it takes in."""
+    instruction_streams: float
+    """How many places in the code can be served at that rate at once."""
     instruction_l2_share: float
     """The share of a missed line that L2 supplies, as neighbouring SMs share their fetches."""
     constant_cache_bytes: int
@@ -187,6 +189,8 @@ class Timing:
     load_write_back_slots: float
     """Each register that a load returns takes this much of an FP32 instruction's slot."""
     l1_ways: int
+    copy_latency_cycles: float
+    """What a `cp.async` takes beyond a load."""
     copy_fill_wavefronts: float
     """For each sector that `cp.async` brings, beyond the passes that its addresses need."""
     bypass_conflict_share: float
@@ -236,9 +240,8 @@ class Timing:
     for one tile at once, which crowds its slices unless their requests are joined."""
     l2_tile_request_sectors: float
     """The least that such a copy's request for one line costs."""
-    drift_a: float
-    drift_b: float
-    drift_c: float
+    block_stray_share: float
+    """Of a block's life: how far two blocks stray apart, where a dozen share each SM."""
     flush_launch_s: float
     """What a launch takes longer because a flush has evicted its own descriptors from L2."""
     flush_dirty_share: float

@@ -39,6 +39,8 @@ _MAY_BE_ZERO = (
     "timing.flush_launch_s",
     "timing.flush_dirty_share",
     "timing.block_drift_share",
+    "timing.copy_latency_cycles",
+    "timing.block_stray_share",
     "timing.bypass_conflict_share",
     "timing.copy_fill_wavefronts",
     "timing.dram_spread_share",

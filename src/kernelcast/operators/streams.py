@@ -22,8 +22,8 @@ _SPECIAL = """
     exp log tanh sigmoid gelu silu mish elu softplus erf sin cos tan sqrt rsqrt reciprocal div pow
     adam adamw addcdiv softmax
 """
-_PLAIN_INSTRUCTIONS, _SPECIAL_INSTRUCTIONS, _DRAW_INSTRUCTIONS, _AXIS_INSTRUCTIONS = 4, 16, 24, 6
-"""For each element. These are assumed, and matter only where data is in L2."""
+_PLAIN_INSTRUCTIONS, _SPECIAL_INSTRUCTIONS, _DRAW_INSTRUCTIONS, _AXIS_INSTRUCTIONS = 4, 16, 24, 16
+"""For each element. These are assumed, and matter only where data is in L2 or strided."""
 
 
 @dataclass(frozen=True)

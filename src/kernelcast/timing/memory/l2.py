@@ -29,6 +29,8 @@ from kernelcast.timing.setting import Setting
 
 _REWRITES = 16
 """Stores can crowd a slice of L2 once they write the same sectors so many times."""
+_TURNOVERS_TO_PART = 300
+"""Of L2. It is fitted on the H100's rows of Inductor's GEMM."""
 
 
 class Fate:
@@ -67,6 +69,8 @@ class Traffic:
     extents: tuple[Extent, ...]
     """What the launch touches."""
     footprint_bytes: float
+    tile_cost: float
+    """`l2_tile_cost`, as far as the blocks keep in step."""
 
 
 def capacity_bytes(gpu: Gpu) -> float:
@@ -126,6 +130,17 @@ def l2_traffic(setting: Setting, placement: Placement) -> Traffic:
         atomic_cycles=contention_cycles(setting, placement, rewrites),
         extents=tuple(reached),
         footprint_bytes=left.footprint_bytes,
+        tile_cost=_tile_cost(setting, float(read @ of_reads)),
+    )
+
+
+def _tile_cost(setting: Setting, dram_bytes: float) -> float:
+    """Requests are joined only while they come together. Blocks that share an SM fall out of step
+    over a long run."""
+    turnovers = dram_bytes / capacity_bytes(setting.gpu) * (setting.resident_blocks > 1)
+    apart = min((turnovers / _TURNOVERS_TO_PART) ** 0.5, 1)
+    return float(
+        setting.timing.l2_tile_cost * (1 - apart) + max(setting.timing.l2_tile_cost, 1) * apart
     )
 
 

@@ -38,6 +38,8 @@ _DOUBT_SECTORS = 8
 """In a sample, an access's own outcomes count for half once it has so many sectors."""
 _TURN_LINES = 16
 """A warp that has asked for so many lines within a step has let the other warps ask too."""
+_FEW_BLOCKS, _COMPETING = 4, (0.95, 1.25)
+"""The second is of L2's time over the SM's: where blocks begin to drift, and do so fully."""
 _NOWHERE = -(1 << 62)
 _READS, _WRITES = 1, 2
 
@@ -190,29 +192,32 @@ def replay(
     cache = _cache(setting, lines * kept, kept)
     script = _script(setting, placement, touches, chosen, window)
     folds = folds_of(trace.timeline, slice(None))
-    drift = _drift_share(setting, touches)
+    drift, stray = _drift_shares(setting, touches)
     early, late = np.zeros((2, touches.fresh.size, OUTCOMES + 1))
     for first in range(0, window, wave):
         counts = late if first >= settled else early
         before = cache.clock[0]
         _replay_wave(script, folds, first, min(first + wave, window), cache, counts)
         cache.figures[0].drift_lines = drift * (cache.clock[0] - before) / wave
-        cache.figures[0].stray_lines = drift * (cache.clock[0] - before) * setting.timing.drift_b
+        cache.figures[0].stray_lines = stray * (cache.clock[0] - before)
     share = (total - settled) / (window - settled)
     return _rates(setting, touches, early + late * share, _DOUBT_SECTORS * share * (1 - kept))
 
 
-def _drift_share(setting: Setting, touches: Touches) -> float:
-    """Of a block's life: how far the starts of a wave are spread. Blocks that only wait for their
-    SM keep in step. Those that compete for L2 get unequal shares of it."""
+def _drift_shares(setting: Setting, touches: Touches) -> tuple[float, float]:
+    """Of a block's life: how far the starts of a wave are spread, and how far any two blocks stray
+    apart. A few that only wait for their SM keep in step. Those that compete for L2 get unequal
+    shares of it, and so do many that compete for one SM."""
     timing, totals = setting.timing, setting.trace.totals
     busiest = np.bincount(setting.units, totals.executions * setting.pipe_cycles).max()
     on_chip = max(busiest, totals.executions.sum() / SCHEDULERS)
     in_l2 = 32 * touches.fresh.sum() * timing.l2_tile_cost / timing.l2_bytes_per_cycle
-    competing = np.clip((in_l2 / on_chip - timing.drift_a) / 0.3, 0, 1)
-    competing *= 1 - timing.drift_c / setting.resident_blocks
+    competing = np.clip((in_l2 / on_chip - _COMPETING[0]) / np.ptp(_COMPETING), 0, 1)
+    competing *= 1 - 0.5 / setting.resident_blocks
+    crowded = np.clip(setting.resident_blocks / _FEW_BLOCKS / 2 - 0.5, 0, 1)
     waves = setting.trace.launch.blocks / setting.wave_blocks
-    return float(min(timing.block_drift_share * competing * (waves - 1) ** 0.5, 1))
+    drift = min(timing.block_drift_share * competing * (waves - 1) ** 0.5, 1)
+    return float(drift), float(timing.block_stray_share * crowded)
 
 
 def _cache(setting: Setting, lines: float, kept: float) -> _Cache:

@@ -28,8 +28,10 @@ def fetch_code(state: SmState, number: int, now: float) -> float:
         state.moved[Moved.L2_READ.value] += sm.fetch_sectors
     if sm.near_clock - line.near_stamp >= sm.near_lines:
         sm.near_clock += 1
-        sm.code_free = max(sm.code_free + sm.code_stream, now)
-        line.ready, line.near_stamp = max(line.ready, sm.code_free), sm.near_clock
+        sm.code_free = max(sm.code_free + sm.code_stream / sm.code_streams, now)
+        before = state.instruction_cache[max(number - 1, 0)].streamed
+        line.streamed = max(sm.code_free, before + sm.code_stream)
+        line.ready, line.near_stamp = max(line.ready, line.streamed), sm.near_clock
     return line.ready
 
 

@@ -64,7 +64,8 @@ def _set_memory(sm: records.Sm, setting: Setting, traffic: Traffic, plan: Schedu
     sm.tma_latency, sm.jitter = timing.tma_latency_cycles, timing.l2_jitter_share
 
     sm.tma_row, sm.product_latency = timing.tma_row_cycles, timing.group_mma_latency_cycles
-    sm.copy_fill, sm.tile_cost = timing.copy_fill_wavefronts, timing.l2_tile_cost
+    sm.copy_fill, sm.tile_cost = timing.copy_fill_wavefronts, traffic.tile_cost
+    sm.copy_latency = timing.copy_latency_cycles
     sm.bypass, sm.tile_request = timing.bypass_conflict_share, timing.l2_tile_request_sectors
 
     sm.page_bits = max(timing.tlb_page_bytes // 128, 1).bit_length() - 1
@@ -114,7 +115,7 @@ def _set_core(sm: records.Sm, setting: Setting, plan: Schedule) -> None:
     sm.line_bits = (line_bytes // INSTRUCTION_BYTES).bit_length() - 1
     sm.instruction_lines = timing.instruction_cache_bytes // line_bytes
     sm.near_lines = timing.instruction_near_bytes // line_bytes
-    sm.code_stream = timing.instruction_stream_cycles
+    sm.code_stream, sm.code_streams = timing.instruction_stream_cycles, timing.instruction_streams
     sm.instruction_miss = timing.instruction_miss_cycles
     sm.fetch_sectors = timing.instruction_l2_share * line_bytes / 32
     sm.constant_lines = timing.constant_cache_bytes // timing.constant_line_bytes

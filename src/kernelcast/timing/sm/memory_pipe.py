@@ -339,7 +339,9 @@ def access_memory(work: Work, state: SmState, number: int, now: float) -> tuple[
         sm.tags_free = max(sm.tags_free, start) + max(lines * sm.tag, 1.0)
         sm.lsu_free = max(sm.lsu_free, sm.tags_free - sm.tag_backlog)
         done = max(done, _through_l1(work, state, number, access, sm.tags_free - 1))
-        if instruction.action == Action.LOAD:
+        if instruction.action == Action.COPY:
+            done += sm.copy_latency
+        elif instruction.action == Action.LOAD:
             earlier, scheduler.loads_done = scheduler.loads_done, max(scheduler.loads_done, done)
             done += max(earlier - done, 0.0) * sm.in_order
     return start + sm.operand_read, done + instruction.latency, reason

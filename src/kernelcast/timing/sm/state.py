@@ -176,6 +176,7 @@ class Sm:
     tma_latency: float
     tma_row: float
     product_latency: float
+    copy_latency: float
     copy_fill: float
     bypass: float
     tile_cost: float
@@ -226,6 +227,7 @@ class Sm:
     launch_line: float
     instruction_miss: float
     code_stream: float
+    code_streams: float
     fetch_sectors: float
     """What a miss in the instruction cache reads from L2."""
     branch: float
@@ -330,6 +332,8 @@ class FrontLine:
     near_stamp: int
     ready: float
     """0 until it is first used."""
+    streamed: float
+    """When it last reached the SM's own instruction cache."""
     arrived: float
     """When it first reached the cache behind this one."""
 
