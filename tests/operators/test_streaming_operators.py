@@ -115,3 +115,31 @@ def test_features_of_kernels_say_that_there_is_none(written, capsys, command):
     path = written(mapping(tensor("x"), to=tensor("y")))
     assert main([command, str(path), "--gpu", GPU.id]) == 2
     assert "only PyTorch's own operators" in " ".join(capsys.readouterr().err.split())
+
+
+def reduction(library, *reads, to=None, **settings):
+    writes, settings = (to,) * bool(to), tuple(settings.items())
+    return LibraryEntry(
+        "r", library, reads=reads, writes=writes, settings=settings, kind="reduction"
+    )
+
+
+@pytest.mark.parametrize("to", [tensor("y", (1, 1)), None])
+def test_a_reduction_reads_its_tensor_once(written, to):
+    forecast = predict(written(reduction("aten::sum", tensor("x"), to=to)), GPU)
+    assert forecast.time_s == pytest.approx(4 * SIDE**2 / GPU.dram_bytes_per_s, rel=0.02)
+
+
+@pytest.mark.parametrize(("row", "passes"), [(1 << 10, 1), (1 << 18, 3)])
+def test_softmax_reads_again_the_rows_that_leave_the_chip(written, row, passes):
+    x, y = (tensor(name, (SIDE**2 // row, row)) for name in "xy")
+    forecast = predict(written(reduction("aten::_softmax", x, to=y, dim=-1)), GPU)
+    assert forecast.counts.dram_read_bytes == passes * 4 * SIDE**2
+
+
+def test_a_reduction_needs_something_to_read(tmp_path):
+    (path := tmp_path / "l.toml").write_text(
+        '[[launch]]\nlibrary = "aten::sum"\nkind = "reduction"'
+    )
+    with pytest.raises(LaunchFileError, match="reads: it is missing"):
+        read_launch_file(path)

@@ -1,6 +1,7 @@
 """Each figure of `common.toml` reaches a cost or a forecast."""
 
 import functools
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -123,6 +124,7 @@ LAUNCHES = [
     ("walk", 1, 256, DATA, 0.5, 256),
     ("barriers", 1024, 256, DATA, 0),
     ("longer_code", 1, 32, DATA, 0.5, 0.5),
+    ("longer_code", 4096, 32, DATA, 0.5, 0.5),
     ("tiles", 1 << 18, 256, DATA, DATA, 8192),
 ]
 EXTREMES = {
@@ -132,7 +134,11 @@ EXTREMES = {
     "launch_code_line_cycles": 5,
     "instruction_prefetch_lines": 1 / 4,
 }
-COLD = [1, 2, 6, 7, len(LAUNCHES) - 2, len(LAUNCHES) - 1]
+COLD = [1, 2, 6, 7, len(LAUNCHES) - 3, len(LAUNCHES) - 1]
+TESTED_APART = re.compile(
+    r"(_s|_mhz)$|\.(burst_limit|block_drift|block_stray|bypass|copy|gpc|group_mma|l2_tile|tensor_m)"
+)
+"""Below, in `test_tiles.py` and in `power/test_bursts.py`."""
 OPERATIONS = [
     "FFMA R0, R1, R2, R3",
     "IMAD.WIDE R0, R2, R3, R4",
@@ -186,7 +192,7 @@ def test_a_file_that_repeats_a_figure_changes_nothing(tmp_path, unchanged):
     assert list(outcomes(card_with(tmp_path, key, COMMON[key]))) == unchanged
 
 
-@pytest.mark.parametrize("key", [key for key in COMMON if not key.endswith(("_s", "_mhz"))])
+@pytest.mark.parametrize("key", [key for key in COMMON if not TESTED_APART.search(key)])
 def test_another_figure_changes_a_cost_or_a_forecast(tmp_path, unchanged, key):
     value = 0 if key == "timing.memory_burst_cycles" else COMMON[key] / 2 or 64
     changed = outcomes(card_with(tmp_path, key, value))

@@ -18,8 +18,8 @@ _UNVALIDATED_CARD = 0.10
 _GUESSED_DATA = 0.5
 _LAUNCH_COST = 0.5
 """These are assumed. The cost of a launch varies with the host and the driver."""
-_UNMEASURED = re.compile(r".GMMA|UTMA|UBLK|UTC")
-"""For `wgmma`, TMA and `tcgen05`, no card counts as validated."""
+_SELDOM_MEASURED = re.compile(r".GMMA|UTMA|UBLK|UTC")
+"""Few measured kernels use `wgmma`, TMA or `tcgen05`, so for them no card counts as validated."""
 
 
 def time_range(
@@ -27,7 +27,7 @@ def time_range(
 ) -> tuple[float, float]:
     slack = 1 - max(utilisation.values())
     opcodes = {each.op.opcode for each in setting.trace.kernel.code}
-    validated = setting.gpu.validated and not any(map(_UNMEASURED.match, opcodes))
+    validated = setting.gpu.validated and not any(map(_SELDOM_MEASURED.match, opcodes))
     spread = math.hypot(
         _SATURATED + _PER_SLACK * slack + _PER_L1_LOAD * utilisation["l1"],
         _BASELINES.get(model, 0),

@@ -129,6 +129,8 @@ class Timing:
     """From the end of a matrix instruction's issue to its result."""
     tma_latency_cycles: float
     """What a TMA copy takes beyond its time in L2 and DRAM."""
+    gpc_sms: int
+    """The most SMs in a GPC."""
     tma_row_cycles: float
     """For each row of a box, or each line of a longer row."""
     group_mma_latency_cycles: float

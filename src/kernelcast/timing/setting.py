@@ -40,9 +40,20 @@ class Setting:
         """Whether no cache holds its code, its constants or the addresses of its pages."""
         return self.starts_cold or self.is_new
 
+    @functools.cached_property
+    def sms(self) -> int:
+        """Those that get blocks. A cluster lies within one GPC, so some may be left over. SMs are
+        taken to be dealt to the GPCs evenly, in pairs."""
+        size, resident = self.trace.launch.blocks_per_cluster, self.occupancy.blocks_per_sm
+        pairs, gpcs = self.gpu.sms // 2, -(-self.gpu.sms // self.timing.gpc_sms)
+        if size <= 2:
+            return self.gpu.sms
+        held = (2 * ((pairs + n) // gpcs) * resident // size * size for n in range(gpcs))
+        return sum(held) // resident or self.gpu.sms
+
     @property
     def blocks_on_busiest_sm(self) -> int:
-        return math.ceil(self.trace.launch.blocks / self.gpu.sms)
+        return math.ceil(self.trace.launch.blocks / self.sms)
 
     @property
     def resident_blocks(self) -> int:
@@ -50,7 +61,7 @@ class Setting:
 
     @property
     def wave_blocks(self) -> int:
-        return min(self.occupancy.blocks_per_sm * self.gpu.sms, self.trace.launch.blocks)
+        return min(self.occupancy.blocks_per_sm * self.sms, self.trace.launch.blocks)
 
     @property
     def l1_bytes(self) -> int:

@@ -36,6 +36,8 @@ def schedules(setting: Setting) -> list[Schedule]:
     A sample of all would hold too few of those that take the time."""
     survey, total = setting.trace.survey, float(setting.trace.totals.executions.sum())
     each = survey.work * (total / (survey.work @ survey.population))
+    if _paired_products(setting).any():
+        each = np.full(each.size, total / survey.population.sum())
     idle = each < _NEARLY_IDLE * np.average(each, weights=each * survey.population)
     apart = survey.population @ idle > setting.trace.launch.blocks / 2
     groups = (~idle, idle) if apart else (np.ones_like(idle),)
@@ -44,7 +46,7 @@ def schedules(setting: Setting) -> list[Schedule]:
 
 def _schedule(setting: Setting, each: Array, members: Array) -> Schedule:
     """For some blocks of the survey, as if they had the card to themselves."""
-    trace, resident, sms = setting.trace, setting.resident_blocks, setting.gpu.sms
+    trace, resident, sms = setting.trace, setting.resident_blocks, setting.sms
     timeline, survey, sample = trace.timeline, trace.survey, trace.sample
     lengths = np.array([block.stop - block.start for block in trace.kernel.flow.blocks])
     work = timeline.instructions_per_row(lengths).reshape(-1, timeline.warps).sum(1)
@@ -76,7 +78,7 @@ def _schedule(setting: Setting, each: Array, members: Array) -> Schedule:
     if (leading := _paired_products(setting)).any():
         # One block of a pair starts the products of both SMs, and the other keeps its pace.
         sequence = np.where(leading[sequence] > 0, sequence, leading.argmax())
-        multiple, load = count / simulated, total * count / blocks
+        multiple = count / simulated
     return Schedule(surveyed, sequence, multiple, load / total, traced / work.mean())
 
 
@@ -105,7 +107,7 @@ def straggler(setting: Setting) -> Schedule | None:
 
 def _busiest(work: Array, setting: Setting) -> Array:
     """The first wave is dealt out in turn; each later block goes to the least loaded SM."""
-    sms, dealt = setting.gpu.sms, setting.wave_blocks
+    sms, dealt = setting.sms, setting.wave_blocks
     if not np.ptp(work):
         return np.arange(0, work.size, sms)
     home = np.arange(work.size) % sms
