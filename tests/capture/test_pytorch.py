@@ -120,7 +120,7 @@ def test_tensors_steer_kernels_and_hold_their_results(tmp_path):
     command = ["env", "PYTHONPATH=.", f"TRITON_CACHE_DIR={tmp_path}/cache", sys.executable, script]
     forecast = run(command, GPU, path := tmp_path / "l.toml", range_name="step")
     names = [forecast.launches[index].name.partition(".")[0] for index in forecast.order]
-    assert names == ["gather", "add", "gather", "sin", "ones_like", "cos", "mul", "through"]
+    assert names == ["gather", "add", "gather", "sin", "sum", "ones_like", "cos", "mul", "through"]
     assert not [each for each in forecast.assumptions if "assumed" in each]
     second = [each for each in read_launch_file(path).launches if hasattr(each, "args")][1]
     assert list(second.contents) == [second.args[2].removeprefix("@")]

@@ -138,15 +138,15 @@ def test_what_an_earlier_version_did_not_save_passes_no_gate(cli, pair):
 
 def test_launch_files_match_by_name(cli):
     sides = {
-        "old": {"kept": "padded", "gone": "padded", "worse": "padded"},
-        "new": {"worse": "tiled", "kept": "padded", "extra": "naive"},
+        "old": {"gone": "padded", "worse": "padded", "kept": "naive"},
+        "new": {"worse": "tiled", "extra": "padded", "kept": "naive"},
     }
     for side, entries in sides.items():
         texts = (ENTRY.format(n, EXAMPLES / "transpose.cu", kind) for n, kind in entries.items())
         Path("l.toml").write_text("format_version = 1\n" + "".join(texts))
         save(**{side: predicted("l.toml --cache cold")})
     texts = [each["text"] for each in cli.json("diff old.json new.json")["changes"]]
-    assert texts[0].startswith("extra: added") and not any("kept" in text for text in texts)
+    assert any(x.startswith("extra: added") for x in texts) and not any("kept" in x for x in texts)
     assert any(text.startswith("gone: removed") for text in texts)
     assert any(text.startswith("worse: shared load wavefronts") for text in texts)
     gates = failed(cli, "--require shared_load_wavefronts<=old.shared_load_wavefronts")

@@ -108,7 +108,9 @@ def test_a_matmul_counts_its_products_and_waits_on_its_own_lines(gpu):
     assert {spot.file for spot in forecast.hotspots} == {str(MATMUL)}
     config, *others = forecast.assumptions
     assert config == "the autotune config is BM=64, BN=64, BK=32, num_warps=4, num_stages=4"
-    assert ["triton_matmul.py:39: tcgen05" in text for text in others] == [True] * (gpu == B200)
+    assert ["triton_matmul.py:39: the results of tcgen05" in text for text in others] == [True] * (
+        gpu == B200
+    )
 
 
 def test_reductions_in_tritons_library_are_charged_to_the_calling_line():

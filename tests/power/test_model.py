@@ -74,7 +74,7 @@ def test_the_fit_recovers_energies_and_voltages():
 
 @pytest.mark.parametrize("gpu", shipped_gpus(), ids=lambda gpu: gpu.id)
 def test_every_shipped_card_idles_well_below_its_limit_and_says_its_basis(gpu):
-    fitted = {"a100-sxm4-40gb", "a40", "l40", "h200", "mi300x", "rtx-4000-ada"}
+    fitted = {"a100-sxm4-40gb", "a40", "l40", "h200", "b200", "mi300x", "rtx-4000-ada"}
     assert 0.05 < draw_of(Activity(1.0, {}, 0), gpu).power_w / gpu.power_limit_w < 0.45
     assert gpu.power_basis == ("fitted" if gpu.id in fitted else "scaled")
 

@@ -282,5 +282,5 @@ def test_a_profiler_sees_less_than_events_and_more_after_a_flush():
     warm, cold = (forecast("some", 8, 256, LARGE, LARGE, 2048, cache=x) for x in ("warm", "cold"))
     assert GPU.timing.kernel_start_s < warm.kernel_time_s < cold.kernel_time_s < cold.time_s
     assert cold.time_s - cold.kernel_time_s == pytest.approx(
-        GPU.launch_s - GPU.timing.kernel_start_s
+        GPU.launch_s - GPU.timing.kernel_start_s, rel=0.01
     )

@@ -54,7 +54,8 @@ def test_every_kernel_has_a_launch():
 def test_the_forecast_keeps_to_the_cards_peaks(card, name):
     forecast = forecast_of(name, card)
     assert forecast.time_s >= CASES[name].floor_s(load_gpu(card))
-    assert forecast.power_w <= forecast.power_limit_w * 1.001
+    # Between two cold runs lies a flush, during which the card draws less.
+    assert forecast.power_w <= forecast.power_limit_w * load_gpu(card).power.burst_limit_share
     gaps = (STRAY, "unknown opcode", "is not computed")
     assert [text for text in forecast.assumptions if any(gap in text for gap in gaps)] == []
 
@@ -75,7 +76,7 @@ def test_dram_is_read_for_the_sources_bytes(card, name):
 def test_a_stream_runs_near_the_speed_of_dram(card, name):
     case, gpu = CASES[name], load_gpu(card)
     bytes_per_s = (case.read_bytes + case.written_bytes) / (
-        forecast_of(name, card).time_s - gpu.launch_s
+        forecast_of(name, card).kernel_time_s - gpu.timing.kernel_start_s
     )
     assert bytes_per_s >= LEAST_STREAMING_SHARE * gpu.dram_mixed_bytes_per_s
 

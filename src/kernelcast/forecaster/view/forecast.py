@@ -1,5 +1,6 @@
 """A forecast: the answer first, then the reason, then the detail."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import PurePath
@@ -112,6 +113,8 @@ def _power_facts(forecast: Forecast, gpu: Gpu) -> Iterator[tuple[str, str]]:
         )
     elif forecast.power_limit_w:
         text += f" of the {forecast.power_limit_w:g} W limit"
+    if forecast.cache == "cold" and forecast.power_w > 1.005 * (forecast.power_limit_w or math.inf):
+        text += "; it keeps the limit on average, with the flushes"
     yield "Power", text
     if forecast.burst_time_s and forecast.burst_time_s < _SAME_TIME * forecast.time_s:
         yield "In a burst", f"{duration(forecast.burst_time_s)}, until the clock has settled"

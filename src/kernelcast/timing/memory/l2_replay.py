@@ -1,9 +1,9 @@
 """Replays the first waves of the grid through L2, with the traced blocks' touches moved to each.
 
 The blocks of a wave take turns, so block order and swizzling count. A line stays until about a
-capacity's worth of other lines has come in since its last use. Over many waves the blocks drift
-apart, in the order of their starts, so two that are far apart in a wave no longer meet in L2. Large
-replays follow only a sample of DRAM's pages, in a cache that is smaller by as much.
+capacity's worth of other lines has come in since its last use. Blocks that copy asynchronously can
+drift so far apart that they no longer meet in L2. Large replays follow only a sample of DRAM's
+pages, in a cache that is smaller by as much.
 """
 
 from typing import NamedTuple
@@ -12,7 +12,7 @@ import numpy as np
 
 from kernelcast.emulator.access_costs import SECTOR_BITS, sector_count
 from kernelcast.sass.costs import SCHEDULERS
-from kernelcast.sass.opcodes import ATOMICS
+from kernelcast.sass.opcodes import ATOMICS, BULK_COPIES
 from kernelcast.support.arrays import Array, Integers, Records, zeros
 from kernelcast.support.native import compiled, helper
 from kernelcast.timing.memory.placement import ABSENT, Placement, within
@@ -207,8 +207,12 @@ def replay(
 def _drift_shares(setting: Setting, touches: Touches) -> tuple[float, float]:
     """Of a block's life: how far the starts of a wave are spread, and how far any two blocks stray
     apart. A few that only wait for their SM keep in step. Those that compete for L2 get unequal
-    shares of it, and so do many that compete for one SM."""
+    shares of it, and so do many that compete for one SM. Plain loads keep them together all the
+    same: the block in front waits for DRAM, and the others catch up."""
     timing, totals = setting.timing, setting.trace.totals
+    opcodes = [each.op.opcode for each in setting.trace.kernel.code]
+    if totals.sectors[np.isin(opcodes, ["LDGSTS", *BULK_COPIES])].sum() <= totals.sectors.sum() / 2:
+        return 0.0, 0.0
     busiest = np.bincount(setting.units, totals.executions * setting.pipe_cycles).max()
     on_chip = max(busiest, totals.executions.sum() / SCHEDULERS)
     in_l2 = 32 * touches.fresh.sum() * timing.l2_tile_cost / timing.l2_bytes_per_cycle
