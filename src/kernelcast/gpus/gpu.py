@@ -237,6 +237,8 @@ class Timing:
     """The most of its capacity that L2 keeps dirty."""
     block_drift_share: float
     """Of a block's life: how far a wave's starts spread, by the root of the number of waves."""
+    l2_unfair_share: float
+    """The same, where they strain L2, whose bandwidth some SMs get more of."""
     l2_tile_cost: float
     """Of a sector that an asynchronous copy finds in L2, over that of a plain load's. Many SMs ask
     for one tile at once, which crowds its slices unless their requests are joined."""

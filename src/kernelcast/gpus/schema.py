@@ -39,6 +39,7 @@ _MAY_BE_ZERO = (
     "timing.flush_launch_s",
     "timing.flush_dirty_share",
     "timing.block_drift_share",
+    "timing.l2_unfair_share",
     "timing.copy_latency_cycles",
     "timing.block_stray_share",
     "timing.bypass_conflict_share",

@@ -38,8 +38,9 @@ _DOUBT_SECTORS = 8
 """In a sample, an access's own outcomes count for half once it has so many sectors."""
 _TURN_LINES = 16
 """A warp that has asked for so many lines within a step has let the other warps ask too."""
-_FEW_BLOCKS, _COMPETING = 4, (0.95, 1.25)
-"""The second is of L2's time over the SM's: where blocks begin to drift, and do so fully."""
+_STRAINING, _COMPETING, _CROWDING = (0.88, 1.1), (0.95, 1.25), (4, 12)
+"""Where each cause of drift begins, and where it is complete: two by L2's time over the SM's, and
+one by the blocks on an SM. They are read from the fit rows of Inductor's GEMM."""
 _NOWHERE = -(1 << 62)
 _READS, _WRITES = 1, 2
 
@@ -196,10 +197,10 @@ def replay(
     early, late = np.zeros((2, touches.fresh.size, OUTCOMES + 1))
     for first in range(0, window, wave):
         counts = late if first >= settled else early
-        before = cache.clock[0]
         _replay_wave(script, folds, first, min(first + wave, window), cache, counts)
-        cache.figures[0].drift_lines = drift * (cache.clock[0] - before) / wave
-        cache.figures[0].stray_lines = stray * (cache.clock[0] - before)
+        if not first:  # that wave is in step, and shows what one brings in
+            cache.figures[0].drift_lines = drift * cache.clock[0] / wave
+            cache.figures[0].stray_lines = stray * cache.clock[0]
     share = (total - settled) / (window - settled)
     return _rates(setting, touches, early + late * share, _DOUBT_SECTORS * share * (1 - kept))
 
@@ -216,12 +217,14 @@ def _drift_shares(setting: Setting, touches: Touches) -> tuple[float, float]:
     busiest = np.bincount(setting.units, totals.executions * setting.pipe_cycles).max()
     on_chip = max(busiest, totals.executions.sum() / SCHEDULERS)
     in_l2 = 32 * touches.fresh.sum() * timing.l2_tile_cost / timing.l2_bytes_per_cycle
-    competing = np.clip((in_l2 / on_chip - _COMPETING[0]) / np.ptp(_COMPETING), 0, 1)
-    competing *= 1 - 0.5 / setting.resident_blocks
-    crowded = np.clip(setting.resident_blocks / _FEW_BLOCKS / 2 - 0.5, 0, 1)
+    competing = np.interp(in_l2 / on_chip, _COMPETING, (0, 1 - 0.5 / setting.resident_blocks))
+    straining = np.interp(in_l2 / on_chip, _STRAINING, (0, 1))
+    crowded = np.interp(setting.resident_blocks, _CROWDING, (0, 1))
     waves = setting.trace.launch.blocks / setting.wave_blocks
     drift = min(timing.block_drift_share * competing * (waves - 1) ** 0.5, 1)
-    return float(drift), float(timing.block_stray_share * crowded)
+    return float(drift), float(
+        timing.block_stray_share * crowded + timing.l2_unfair_share * straining
+    )
 
 
 def _cache(setting: Setting, lines: float, kept: float) -> _Cache:
