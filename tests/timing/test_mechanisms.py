@@ -48,6 +48,10 @@ __global__ void retried(int* most, int mask) {
     int *at = most + (I & mask), seen = *at, was;
     do was = seen, seen = atomicCAS(at, was, was * 3 + 1); while (seen != was);
 }
+__global__ void retried_by_row(int* sums) {
+    int *at = sums + blockIdx.y * 1024 + threadIdx.x, seen = *at, was;
+    do was = seen, seen = atomicCAS(at, was, was * 3 + 1); while (seen != was);
+}
 __global__ void largest(int* most, const float* values) {
     int seen = *most, was;
     float value = values[I];
@@ -175,6 +179,13 @@ def test_retries_on_one_word_grow_with_the_square_of_the_threads():
     few, more = (forecast("retried", blocks, 256, COUNTS, 0).cycles for blocks in (40, 80))
     assert more / few == pytest.approx(4, rel=0.1)
     assert forecast("retried", 80, 256, COUNTS, -1).cycles < more / 1000
+
+
+@pytest.mark.parametrize("rows", [1, 4, 16])
+def test_only_the_threads_on_one_word_make_each_other_retry(rows):
+    """64 blocks meet on each word, however many words a sector or the grid has."""
+    found = forecast("retried_by_row", (64, rows), 8, COUNTS)
+    assert 1 < found.cycles * found.utilisation["atomics"] / (64 * GPU.timing.l2_latency_cycles) < 2
 
 
 def test_a_maximum_by_retries_does_not():

@@ -50,11 +50,7 @@ def contention_cycles(setting: Setting, placement: Placement, rewrites: Array) -
     on_a_word = busiest(1, (each * atomic)[updates.site])
     on_a_slice = busiest(max(timing.l2_slice_bytes // 32, 1), timing.slice_atomic_cycles)
     retried = np.isin(updates.site, list(trace.retried))
-    return max(
-        on_a_word,
-        on_a_slice,
-        _retries(setting, busiest(1, retried), float(updates.turns @ retried)),
-    )
+    return max(on_a_word, on_a_slice, _retries(setting, busiest(1, retried)))
 
 
 def _is_float(op: Operation) -> bool:
@@ -102,7 +98,9 @@ def _busiest(
         updates.block * places.size + place, return_index=True, return_inverse=True
     )
     common = np.bincount(own % places.size) > max(np.unique(updates.block).size / 2, 1)
-    fixed = (np.bincount(place, loads) * common).max()
+    fixed = np.bincount(place, loads) * common
+    sites = updates.site[place == fixed.argmax()]
+    fixed = fixed.max() * _share_like_the_traced(trace, placement, int(sites[0]))
 
     region = np.clip(places * sectors >> LINE_REGION_BITS + 2, 0, len(trace.allocations) - 1)
     room = np.array([-(-each.size_bytes // (32 * sectors)) or np.inf for each in trace.allocations])
@@ -130,7 +128,18 @@ def _busiest(
     return float(max(fixed, crowded, by_block.max(), hottest * waves))
 
 
-def _retries(setting: Setting, hottest: float, attempts: float) -> float:
+def _share_like_the_traced(trace: Trace, placement: Placement, site: int) -> float:
+    """Traced blocks that all start at one address meet there by chance, if the others do not."""
+    origins = placement.origins[:, placement.column[site]]
+    traced, reaching = np.setdiff1d(origins[trace.sample.chosen], ABSENT), origins != ABSENT
+    if traced.size != 1:
+        return 1.0
+    return float(
+        np.average(origins[reaching] == traced[0], weights=trace.survey.population[reaching])
+    )
+
+
+def _retries(setting: Setting, hottest: float) -> float:
     """Of the threads that retry a compare-and-swap on one word, one succeeds in each round.
 
     A round is a trip to L2, where all of them queue. The trace counts only a block's own retries.
@@ -138,6 +147,7 @@ def _retries(setting: Setting, hottest: float, attempts: float) -> float:
     trace, timing = setting.trace, setting.timing
     if not hottest or not (updates := _changing_updates(trace)):
         return 0.0
+    attempts = trace.totals.threads[list(trace.retried)].sum()
     share, of_a_block = hottest / attempts, updates / trace.launch.blocks
     at_once = setting.wave_blocks * min(of_a_block, trace.launch.threads_per_block) * share
     waiting = at_once / 2 if setting.wave_blocks == trace.launch.blocks else at_once

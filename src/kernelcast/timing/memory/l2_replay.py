@@ -126,8 +126,8 @@ def _reach(cache: _Cache, tag: int, mask: int, kind: int, moment: int, counts: A
     if line.tag != tag and (other.tag == tag or other.stamp < line.stamp):
         line = other
     luck = line_hash(tag * 7 + line.filled) / 0x7FFFFFFF
-    lag = abs(figures.block - line.user) * figures.drift_lines + figures.stray_lines * 2 * luck
-    lag *= line.user >= figures.first and line.user != figures.block
+    lag = abs(figures.block - line.user) * figures.drift_lines + figures.stray_lines
+    lag *= 2 * luck * (line.user >= figures.first and line.user != figures.block)
     line.user = figures.block
     if line.tag != tag or cache.clock[0] - line.stamp + lag >= figures.least + luck * figures.width:
         line.tag, line.sectors = tag, 0
