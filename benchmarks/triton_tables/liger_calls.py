@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import liger_kernel
 import torch
+import torch.distributed.tensor  # Liger uses it, and counts on others to import it
 import triton.testing
 
 _VOCABULARIES = {"llama_2_7b": 32000, "llama_3_8b": 128256, "deepseek_v2_lite": 102400}
