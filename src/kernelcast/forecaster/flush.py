@@ -4,6 +4,7 @@
 of those that the run brings in. A profiler's flush leaves none.
 """
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,7 +19,8 @@ from kernelcast.timing.memory.l2 import capacity_bytes
 
 _FLUSHED_BYTES = 256 << 20
 """As in `do_bench`."""
-_SHARPNESS = 2
+_MOST_PAYING = 10_000
+"""Of a sequence's runs. If so many have not filled L2, the others hardly evict anything."""
 
 
 def flushes(gpu: Gpu, cache: CacheState) -> list[Activity]:
@@ -50,7 +52,7 @@ def after_one_flush(launches: Sequence[Paced], runs: Sequence[int]) -> list[Pace
     )
     total = sum(n * moved[k] for k, n in counts.items())
     owed, brought, own = 1 - written / max(total, 1), 0.0, [0.0] * len(launches)
-    for number in runs:
+    for number in runs[:_MOST_PAYING]:
         if brought >= capacity_bytes(gpu):
             break
         own[number] -= written_back_bytes(gpu, brought)
@@ -64,7 +66,7 @@ def after_one_flush(launches: Sequence[Paced], runs: Sequence[int]) -> list[Pace
 def _slowed(timed: Timed, dirty_bytes: float, time_share: float, first: float) -> Timed:
     """That spell is a smooth maximum of what DRAM needs and what all else does."""
     old, gpu = timed.forecast, timed.gpu
-    hz, power = gpu.core_mhz * 1e6, _SHARPNESS
+    hz = gpu.core_mhz * 1e6
     read, written = (
         time_share * (each or 0)
         for each in (old.counts.dram_read_bytes, old.counts.dram_write_bytes)
@@ -75,8 +77,8 @@ def _slowed(timed: Timed, dirty_bytes: float, time_share: float, first: float) -
     )
     spell_s = time_share * (old.time_s - gpu.launch_s)
     busy_s = min(time_share * old.utilisation["dram"] * old.time_s, spell_s)
-    powers = spell_s**power - busy_s**power + (busy_s + after_s - before_s) ** power
-    more_s = powers ** (1 / power) - spell_s + first * timing_of(gpu).flush_launch_s
+    longer_s = math.sqrt(spell_s**2 - busy_s**2 + (busy_s + after_s - before_s) ** 2)
+    more_s = longer_s - spell_s + first * timing_of(gpu).flush_launch_s
     time_s = old.time_s + more_s
     ratio = time_s / old.time_s
     utilisation = {name: share / ratio for name, share in old.utilisation.items()}

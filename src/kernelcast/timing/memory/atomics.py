@@ -152,7 +152,7 @@ def _retries(setting: Setting, hottest: float) -> float:
     at_once = setting.wave_blocks * min(of_a_block, trace.launch.threads_per_block) * share
     waiting = at_once / 2 if setting.wave_blocks == trace.launch.blocks else at_once
     round_trip = timing.l2_latency_cycles + waiting * timing.atomic_cycles
-    return updates * share * round_trip * min(at_once, 1)
+    return float(updates * share * round_trip * min(at_once, 1))
 
 
 def _changing_updates(trace: Trace) -> float:

@@ -13,6 +13,7 @@ from kernelcast.sass.opcodes import STORES, Space
 from kernelcast.sass.signatures import access_bytes
 from kernelcast.support.arrays import Array, dtype_of
 from kernelcast.timing.memory.atomics import contention_cycles
+from kernelcast.timing.memory.drift import tile_cost
 from kernelcast.timing.memory.footprints import Extent, absent_shares, extents
 from kernelcast.timing.memory.gathers import scattered_accesses, table_rates
 from kernelcast.timing.memory.l2_replay import (
@@ -29,8 +30,6 @@ from kernelcast.timing.setting import Setting
 
 _REWRITES = 16
 """Stores can crowd a slice of L2 once they write the same sectors so many times."""
-_TURNOVERS_TO_PART = 300
-"""Of L2. It is fitted on the H100's rows of Inductor's GEMM."""
 
 
 class Fate:
@@ -130,17 +129,7 @@ def l2_traffic(setting: Setting, placement: Placement) -> Traffic:
         atomic_cycles=contention_cycles(setting, placement, rewrites),
         extents=tuple(reached),
         footprint_bytes=left.footprint_bytes,
-        tile_cost=_tile_cost(setting, float(read @ of_reads)),
-    )
-
-
-def _tile_cost(setting: Setting, dram_bytes: float) -> float:
-    """Requests are joined only while they come together. Blocks that share an SM fall out of step
-    over a long run."""
-    turnovers = dram_bytes / capacity_bytes(setting.gpu) * (setting.resident_blocks > 1)
-    apart = min((turnovers / _TURNOVERS_TO_PART) ** 0.5, 1)
-    return float(
-        setting.timing.l2_tile_cost * (1 - apart) + max(setting.timing.l2_tile_cost, 1) * apart
+        tile_cost=tile_cost(setting, float(read @ of_reads) / capacity_bytes(setting.gpu)),
     )
 
 

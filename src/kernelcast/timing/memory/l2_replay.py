@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from kernelcast.emulator.access_costs import SECTOR_BITS, sector_count
-from kernelcast.sass.costs import SCHEDULERS
-from kernelcast.sass.opcodes import ATOMICS, BULK_COPIES
+from kernelcast.sass.opcodes import ATOMICS
 from kernelcast.support.arrays import Array, Integers, Records, zeros
 from kernelcast.support.native import compiled, helper
+from kernelcast.timing.memory.drift import drift_shares
 from kernelcast.timing.memory.placement import ABSENT, Placement, within
 from kernelcast.timing.memory.touches import (
     Folds,
@@ -38,9 +38,6 @@ _DOUBT_SECTORS = 8
 """In a sample, an access's own outcomes count for half once it has so many sectors."""
 _TURN_LINES = 16
 """A warp that has asked for so many lines within a step has let the other warps ask too."""
-_STRAINING, _COMPETING, _CROWDING = (0.88, 1.1), (0.95, 1.25), (4, 12)
-"""Where each cause of drift begins, and where it is complete: two by L2's time over the SM's, and
-one by the blocks on an SM. They are read from the fit rows of Inductor's GEMM."""
 _NOWHERE = -(1 << 62)
 _READS, _WRITES = 1, 2
 
@@ -193,7 +190,7 @@ def replay(
     cache = _cache(setting, lines * kept, kept)
     script = _script(setting, placement, touches, chosen, window)
     folds = folds_of(trace.timeline, slice(None))
-    drift, stray = _drift_shares(setting, touches)
+    drift, stray = drift_shares(setting, touches)
     early, late = np.zeros((2, touches.fresh.size, OUTCOMES + 1))
     for first in range(0, window, wave):
         counts = late if first >= settled else early
@@ -203,28 +200,6 @@ def replay(
             cache.figures[0].stray_lines = stray * cache.clock[0]
     share = (total - settled) / (window - settled)
     return _rates(setting, touches, early + late * share, _DOUBT_SECTORS * share * (1 - kept))
-
-
-def _drift_shares(setting: Setting, touches: Touches) -> tuple[float, float]:
-    """Of a block's life: how far the starts of a wave are spread, and how far any two blocks stray
-    apart. A few that only wait for their SM keep in step. Those that compete for L2 get unequal
-    shares of it, and so do many that compete for one SM. Plain loads keep them together all the
-    same: the block in front waits for DRAM, and the others catch up."""
-    timing, totals = setting.timing, setting.trace.totals
-    opcodes = [each.op.opcode for each in setting.trace.kernel.code]
-    if totals.sectors[np.isin(opcodes, ["LDGSTS", *BULK_COPIES])].sum() <= totals.sectors.sum() / 2:
-        return 0.0, 0.0
-    busiest = np.bincount(setting.units, totals.executions * setting.pipe_cycles).max()
-    on_chip = max(busiest, totals.executions.sum() / SCHEDULERS)
-    in_l2 = 32 * touches.fresh.sum() * timing.l2_tile_cost / timing.l2_bytes_per_cycle
-    competing = np.interp(in_l2 / on_chip, _COMPETING, (0, 1 - 0.5 / setting.resident_blocks))
-    straining = np.interp(in_l2 / on_chip, _STRAINING, (0, 1))
-    crowded = np.interp(setting.resident_blocks, _CROWDING, (0, 1))
-    waves = setting.trace.launch.blocks / setting.wave_blocks
-    drift = min(timing.block_drift_share * competing * (waves - 1) ** 0.5, 1)
-    return float(drift), float(
-        timing.block_stray_share * crowded + timing.l2_unfair_share * straining
-    )
 
 
 def _cache(setting: Setting, lines: float, kept: float) -> _Cache:

@@ -1,0 +1,155 @@
+"""Adds the launches, copies and gaps of a sequence up to one forecast."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
+from typing import Any, TypeVar
+
+from kernelcast.counts import Counts
+from kernelcast.forecast import (
+    Forecast,
+    LibraryCall,
+    SequenceCopy,
+    SequenceForecast,
+    SequenceLaunch,
+)
+from kernelcast.forecaster.copies import dram_bytes
+from kernelcast.gpus import Gpu
+from kernelcast.launch_files import LibraryEntry
+from kernelcast.operators.streaming import STREAMING
+from kernelcast.power import Activity, draw_of
+from kernelcast.timing.memory.succession import gap_s
+from kernelcast.workload.launches import Launches
+
+_Name = TypeVar("_Name", bound=str)
+
+_GAP_SPREAD = 0.5
+"""The natural logarithm of the factor by which gaps are assumed to differ between hosts."""
+_COPY_SPREAD = 0.3
+_MOST_NAMED = 8
+
+
+def total_of(
+    file: Launches,
+    gpu: Gpu,
+    launches: Sequence[SequenceLaunch],
+    order: Sequence[int],
+    copies: tuple[SequenceCopy, ...],
+    more_notes: Sequence[str],
+    spread: float,
+) -> SequenceForecast:
+    calls: Counter[str] = Counter()
+    for index, count in Counter(file.order).items():
+        if isinstance(entry := file.workload.entries[index], LibraryEntry) and not entry.kind:
+            calls[entry.library] += count
+    notes = [*file.notes, *more_notes]
+    if calls:
+        notes.append(f"library calls are left out of the time and of L2: {_some(list(calls))}")
+    gaps_s = (len(order) - 1) * gap_s(gpu, file.workload.mode)
+    longest = max(launches, key=lambda x: (x.forecast.model != STREAMING, x.total_s)).forecast
+    values: dict[str, Any] = {each.name: getattr(longest, each.name) for each in fields(Forecast)}
+    if len(order) > 1 or copies:
+        values |= _sums(launches, copies, gaps_s + gpu.launch_s, gpu, spread)
+    if len(order) > 1:
+        values |= {"kernel": file.workload.path.name, "cache": file.workload.cache, "hotspots": ()}
+        values["assumptions"] = _assumptions(launches)
+    values["assumptions"] = (*notes, *values["assumptions"])
+    return SequenceForecast(
+        **values,
+        mode=file.workload.mode,
+        gaps_s=gaps_s,
+        launches=tuple(launches),
+        order=tuple(order),
+        not_forecast=tuple(LibraryCall(name, count) for name, count in calls.items()),
+        copies=copies,
+        partial=next(iter(file.workload.partial_note), None),
+    )
+
+
+def _assumptions(launches: Sequence[SequenceLaunch]) -> tuple[str, ...]:
+    """Each once, after the launches that it holds for."""
+    names_of: dict[str, dict[str, None]] = {}
+    for launch in launches:
+        for text in launch.forecast.assumptions:
+            names_of.setdefault(text, {})[launch.name] = None
+    return tuple(f"{_some(list(names))}: {text}" for text, names in names_of.items())
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
+    return ", ".join(names[:_MOST_NAMED]) + more
+
+
+def _sums(
+    launches: Sequence[SequenceLaunch],
+    copies: tuple[SequenceCopy, ...],
+    idle_s: float,
+    gpu: Gpu,
+    spread: float,
+) -> dict[str, Any]:
+    """The fields of a `Forecast` that add up over a sequence."""
+    copying_s = sum(each.total_s for each in copies)
+    running_s = sum(each.total_s for each in launches)
+    time_s = idle_s + copying_s + running_s
+    low_s, high_s = (
+        idle_s * math.exp(sign * _GAP_SPREAD)
+        + copying_s * math.exp(sign * _COPY_SPREAD)
+        + sum(e.total_s * e.forecast.time_range_s[end] / e.forecast.time_s for e in launches)
+        * math.exp(sign * spread)
+        for end, sign in ((0, -1), (1, 1))
+    )
+    limited = _weighted((each.total_s, {each.forecast.limiter: 1}) for each in launches)
+    limited["launch"] = limited.get("launch", 0) + idle_s
+    limited["copies"] = copying_s
+    busy = _weighted(
+        (e.count * e.forecast.time_s / time_s, e.forecast.utilisation) for e in launches
+    )
+    counts = {
+        each.name: _sum((e.count, getattr(e.forecast.counts, each.name)) for e in launches)
+        for each in fields(Counts)
+    }
+    # Each launch's own energy holds the cost of launching it, which the gaps replace.
+    unlaunched_s = idle_s + copying_s - gpu.launch_s * sum(each.count for each in launches)
+    resting = draw_of(Activity(1.0, {}, busy_share=0), gpu)
+    components_j = _weighted((e.count, e.forecast.energy_by_component_j) for e in launches)
+    if resting:
+        moved = {"dram": dram_bytes(copies) * gpu.power.dram_j} if copies and gpu.power else {}
+        parts = (1, components_j), (unlaunched_s, resting.components_j), (1, moved)
+        components_j = _weighted(parts)
+    energy_j = sum(components_j.values()) if resting else None
+    cycles = (idle_s + copying_s) * gpu.core_mhz
+    cycles += sum(e.total_s * e.forecast.core_mhz for e in launches)
+    capped = any(each.forecast.power_capped for each in launches)
+    bursts = ((e.count, e.forecast.burst_time_s or e.forecast.time_s) for e in launches)
+    burst_s = sum(count * (each - gpu.launch_s) for count, each in bursts)
+    return {
+        "time_s": time_s,
+        "kernel_time_s": _sum((each.count, each.forecast.kernel_time_s) for each in launches),
+        "time_range_s": (low_s, high_s),
+        "cycles": cycles * 1e6,
+        "core_mhz": cycles / time_s if capped else gpu.core_mhz,
+        "power_capped": capped,
+        "burst_time_s": time_s - running_s + burst_s if capped else None,
+        "energy_by_component_j": components_j,
+        "limiter": max(limited, key=limited.__getitem__),
+        "counts": Counts(**counts),
+        "energy_j": energy_j,
+        "power_w": None if energy_j is None else energy_j / time_s,
+        "utilisation": busy | {"launch": idle_s / time_s},
+        "stalls": _weighted((e.total_s / running_s, e.forecast.stalls) for e in launches),
+    }
+
+
+def _weighted(parts: Iterable[tuple[float, Mapping[_Name, float]]]) -> dict[_Name, float]:
+    total: dict[_Name, float] = {}
+    for weight, shares in parts:
+        for name, share in shares.items():
+            total[name] = total.get(name, 0) + weight * share
+    return total
+
+
+def _sum(parts: Iterable[tuple[int, Any]]) -> Any:
+    """None if any value is."""
+    terms = [None if value is None else count * value for count, value in parts]
+    return None if None in terms else sum(filter(None, terms))
