@@ -136,7 +136,7 @@ EXTREMES = {
 }
 COLD = [1, 2, 6, 7, len(LAUNCHES) - 3, len(LAUNCHES) - 1]
 TESTED_APART = re.compile(
-    r"(_s|_mhz)$|\.(burst_limit|block_drift|block_stray|bypass|copy|gpc|group_mma|l2_tile|tensor_m|tma_row)"
+    r"(_s|_mhz)$|\.(burst_limit|block_drift|block_stray|wide_conflict|copy|gpc|group_mma|l2_tile|l2_unfair|tensor_m|tma_row)"
 )
 """Below, in `test_tiles.py` and in `power/test_bursts.py`."""
 OPERATIONS = [

@@ -49,7 +49,7 @@ def test_a_copy_that_is_waited_for_pays_its_latency_each_time():
         ("l2_tile_cost", 8, 2),
         ("l2_tile_request_sectors", 2, 6),
         ("copy_fill_wavefronts", 8, 1),
-        ("bypass_conflict_share", 2, 1),
+        ("wide_conflict_share", 2, 1),
     ],
 )
 def test_tiles_that_many_blocks_copy_follow_the_cards_figures(figure, width, value):
@@ -72,6 +72,12 @@ def test_only_blocks_that_crowd_an_sm_stray_apart():
         found = (run(setting, block_drift_share=0, block_stray_share=x) for x in (0.3, 0))
         apart, in_step = (each.counts.dram_bytes for each in found)
         assert (apart > 1.2 * in_step) == strays
+
+
+def test_blocks_that_strain_l2_stray_apart_where_it_is_unfair():
+    setting = copies((8, 256), 1024)
+    apart, in_step = (run(setting, block_drift_share=0, l2_unfair_share=x) for x in (0.3, 0))
+    assert apart.counts.dram_bytes > 1.2 * in_step.counts.dram_bytes
 
 
 def test_boxes_with_short_rows_take_longer():

@@ -18,7 +18,7 @@ _MOST_TIMING = {
     "l2_pending_wait_share": 1,
     "l2_dirty_share": 1,
     "flush_dirty_share": 1,
-    "bypass_conflict_share": 1,
+    "wide_conflict_share": 1,
     "slow_fp64_share": 1,
     "l2_cold_far_share": 1,
     "l2_split_capacity_share": 1,
@@ -195,8 +195,9 @@ class Timing:
     """What a `cp.async` takes beyond a load."""
     copy_fill_wavefronts: float
     """For each sector that `cp.async` brings, beyond the passes that its addresses need."""
-    bypass_conflict_share: float
-    """Of the bank conflicts among its global addresses, what a `cp.async` that skips L1 pays."""
+    wide_conflict_share: float
+    """Of the bank conflicts among its global addresses, what a load of 16 bytes a lane pays, and a
+    `cp.async` that skips L1."""
     l1_fill_wavefronts: float
     """Bank passes to write an arriving sector into L1."""
     l1_tags_per_cycle: float

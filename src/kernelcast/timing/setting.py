@@ -100,10 +100,13 @@ class Setting:
         banks = np.where(swaps, 2 * np.minimum(passes, 1), banks) * self.wavefront_cycles
         copies, sectors = np.array([op.opcode == "LDGSTS" for op in ops]), totals.sectors / runs
         spared = np.array(["BYPASS" in op.modifiers for op in ops]) * (
-            1 - timing.bypass_conflict_share
+            1 - timing.wide_conflict_share
         )
         more = sectors * timing.copy_fill_wavefronts - spared * np.maximum(passes - sectors / 4, 0)
         banks += copies * more * self.wavefront_cycles
+        wide = np.array([op.opcode in ("LDG", "LD") and "128" in op.modifiers for op in ops])
+        conflicts = np.maximum(passes - 4, 0) * wide * (totals.space == Space.GLOBAL)
+        banks -= conflicts * (1 - timing.wide_conflict_share) * self.wavefront_cycles
         active = np.where(recorded, np.minimum(passes, 1), 1)
         entering = np.maximum(banks, active * timing.lsu_issue_cycles)
         address = timing.uniform_constant_cycles, timing.constant_address_cycles

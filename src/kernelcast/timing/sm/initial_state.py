@@ -65,8 +65,8 @@ def _set_memory(sm: records.Sm, setting: Setting, traffic: Traffic, plan: Schedu
 
     sm.tma_row, sm.product_latency = timing.tma_row_cycles, timing.group_mma_latency_cycles
     sm.copy_fill, sm.tile_cost = timing.copy_fill_wavefronts, traffic.tile_cost
-    sm.copy_latency = timing.copy_latency_cycles
-    sm.bypass, sm.tile_request = timing.bypass_conflict_share, timing.l2_tile_request_sectors
+    sm.copy_latency, sm.wide = timing.copy_latency_cycles, timing.wide_conflict_share
+    sm.tile_request = timing.l2_tile_request_sectors
 
     sm.page_bits = max(timing.tlb_page_bytes // 128, 1).bit_length() - 1
     sm.tlb_entries, sm.tlb_miss = timing.tlb_entries, timing.tlb_miss_cycles

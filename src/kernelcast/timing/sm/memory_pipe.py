@@ -304,8 +304,10 @@ def access_memory(work: Work, state: SmState, number: int, now: float) -> tuple[
         space, wavefronts, lines = pattern[SPACE], pattern[WAVEFRONTS], pattern[LINES]
         if instruction.action == Action.COPY:
             reading = max(wavefronts - pattern[AMOUNT], 0)
-            wavefronts = pattern[AMOUNT] + reading * (sm.bypass if instruction.skips_l1 else 1)
+            wavefronts = pattern[AMOUNT] + reading * (sm.wide if instruction.skips_l1 else 1)
             wavefronts += pattern[SECTORS] * sm.copy_fill
+        elif instruction.action == Action.LOAD and space == Space.GLOBAL and instruction.words == 4:
+            wavefronts -= max(wavefronts - 4, 0) * (1 - sm.wide)
         elif instruction.action == Action.ATOMIC and space == Space.SHARED:
             wavefronts *= sm.shared_atomic
             if instruction.swaps:

@@ -178,7 +178,7 @@ class Sm:
     product_latency: float
     copy_latency: float
     copy_fill: float
-    bypass: float
+    wide: float
     tile_cost: float
     tile_request: float
     l2_latency: float
