@@ -137,6 +137,15 @@ def test_softmax_reads_again_the_rows_that_leave_the_chip(written, row, passes):
     assert forecast.counts.dram_read_bytes == passes * 4 * SIDE**2
 
 
+def test_a_reduction_over_a_list_reads_all_of_it_and_one_of_doubles_needs_their_unit(written):
+    listed = reduction("aten::_foreach_norm", tensor("x"), tensor("y"))
+    assert predict(written(listed), GPU).time_s == pytest.approx(
+        8 * SIDE**2 / GPU.dram_bytes_per_s, rel=0.02
+    )
+    x, y = (replace(tensor(name, (SIDE, 1024)), dtype="f64") for name in "xy")
+    assert predict(written(reduction("aten::_softmax", x, to=y)), "l4").utilisation["fp64"] > 0.3
+
+
 def test_a_reduction_needs_something_to_read(tmp_path):
     (path := tmp_path / "l.toml").write_text(
         '[[launch]]\nlibrary = "aten::sum"\nkind = "reduction"'

@@ -83,7 +83,15 @@ def test_a_long_run_of_launches_is_no_burst(sequence):
     assert first.forecast.power_w == pytest.approx(GPU.power_limit_w, rel=0.01)
 
 
+@pytest.mark.parametrize(("card", "limit_w"), [("t4", 70), ("h100-sxm", 300)])
+def test_a_flush_that_would_pass_the_limit_does_not_slow_a_light_launch(
+    tmp_path, hot, card, limit_w
+):
+    gpu = replace(load_gpu(card), power_limit_w=limit_w)
+    light = predict(tmp_path / "k.cu", gpu, 1, 32, [0], kernel="rest", cache="cold")
+    assert (light.core_mhz, light.power_capped) == (gpu.core_mhz, False)
+
+
 def test_a_flush_between_runs_gives_a_rest(hot):
-    gpu = replace(load_gpu("h100-sxm"), power_limit_w=350)
-    warm, cold = (hot(256, gpu, cache=cache) for cache in ("warm", "cold"))
-    assert warm.power_capped and cold.core_mhz != pytest.approx(warm.core_mhz, rel=0.01)
+    warm, cold = (hot(256, load_gpu("a40"), cache=cache) for cache in ("warm", "cold"))
+    assert warm.power_capped and cold.core_mhz > 1.01 * warm.core_mhz

@@ -7,6 +7,7 @@ import pytest
 from kernels import launch_of
 
 from kernelcast import Buffer, load_gpu
+from kernelcast.advice.judgement import judge
 from kernelcast.forecaster.stages import forecast_setting, prepare
 from kernelcast.launch import TensorMap
 from kernelcast.sass.costs import cost_of
@@ -129,3 +130,10 @@ def test_large_clusters_leave_some_sms_without_a_block(size, sms):
     options = {"cluster": (size, 1, 1), "shared_bytes": 128 << 10}
     setting = setting_of("multicast", 264, 1, DATA, **options)
     assert (setting.sms, setting.blocks_on_busiest_sm) == (sms, -(-264 // sms))
+
+
+def test_the_tail_of_clusters_is_that_of_the_sms_which_hold_them():
+    options = {"cluster": (4, 1, 1), "shared_bytes": 128 << 10}
+    found = judge(setting_of("multicast", H100.sms, 1, DATA, **options)).findings
+    [tail] = (each for each in found if each.kind == "tail")
+    assert "multiple of 128 blocks" in tail.remedy and tail.saves_s > 0

@@ -99,11 +99,13 @@ def powered_together(
 
     def mean_w(card: Gpu) -> float:
         parts = [(t.runs, x.activity, x.gpu) for t, x in zip(turns, held_to(card), strict=True)]
-        parts += [(1, each, card) for each in between]
-        joules = sum(runs * each.time_s * _watts(each, on) for runs, each, on in parts)
-        joules += idle_s * _watts(Activity(1.0, {}, busy_share=0), card)
-        return joules / (idle_s + sum(runs * each.time_s for runs, each, _ in parts))
+        spells = [(runs * each.time_s, _watts(each, on)) for runs, each, on in parts]
+        # What runs between keeps the limit by itself, so it can only give the launches a rest.
+        spells += [(each.time_s, min(_watts(each, card), limit_w)) for each in between]
+        spells.append((idle_s, _watts(Activity(1.0, {}, busy_share=0), card)))
+        return sum(time_s * watts for time_s, watts in spells) / sum(x for x, _ in spells)
 
+    limit_w = gpu.power_limit_w or math.inf
     bursts = [in_a_burst(turn) for turn in turns]
     held = held_to(_at(gpu, settled_mhz(gpu, mean_w)))
     return [_with_power(each, burst, gpu) for each, burst in zip(held, bursts, strict=True)]

@@ -67,7 +67,7 @@ def stream_of(entry: LibraryEntry) -> Stream:
     elements, launches, rounds, axes = _count(target), 1, 1, 0
     asked = [sum(map(touched_bytes, each)) for each in (reads, writes)]
     line_bytes, moved, row_bytes, again_bytes = sum(asked), list(asked), 0, 0
-    if own.startswith(_FOR_LISTS):
+    if own.startswith(_FOR_LISTS) and entry.kind != "reduction":
         counts = [_count(each) for each in entry.writes if each.name == target.name]
         lists = sum(n >= len(counts) for n in Counter(x.name for x in entry.reads).values())
         elements, threads = sum(counts), _LIST_THREADS
@@ -77,7 +77,7 @@ def stream_of(entry: LibraryEntry) -> Stream:
         rounds = -(-min(max(counts), _LIST_CHUNK) // (_LIST_THREADS * _LIST_STEP))
     elif entry.kind == "reduction":
         source, threads, rounds = max(reads, key=_count), _REDUCING_THREADS, _REDUCED_STEP
-        elements = _count(source)
+        elements = sum(_count(each) for each in reads if each.name == source.name)
         blocks = -(-elements // (threads * _LEAST_REDUCED))
         if "softmax" in own:
             row_bytes, again_bytes = _softmax_passes(entry, source)
@@ -97,13 +97,14 @@ def stream_of(entry: LibraryEntry) -> Stream:
     types = {each.dtype for each in every}
     floats = "f32" if any(each[0] in "fec" or each == "bf16" for each in types) else "int"
     is_special = not set(own.split("_")).isdisjoint(_SPECIAL.split())
+    computes = entry.kind in ("elementwise", "reduction")
     draws = entry.kind == "random" or own == "native_dropout"
     instructions = _PLAIN_INSTRUCTIONS + _AXIS_INSTRUCTIONS * axes
     instructions += _SPECIAL_INSTRUCTIONS * is_special + _DRAW_INSTRUCTIONS * draws
     return Stream(
         entry.library,
         elements,
-        "f64" if types & {"f64", "c128"} and entry.kind == "elementwise" else floats,
+        "f64" if types & {"f64", "c128"} and computes else floats,
         instructions,
         is_special,
         blocks,

@@ -56,7 +56,7 @@ def movement_without_l1_misses(setting: Setting, traffic: Traffic) -> Movement:
 def throughput_bounds(setting: Setting, movement: Movement) -> dict[Limiter, float]:
     """With the work spread evenly over the SMs that get any."""
     gpu, totals, blocks = setting.gpu, setting.trace.totals, setting.trace.launch.blocks
-    timing, sms = setting.timing, min(gpu.sms, blocks)
+    timing, sms = setting.timing, min(setting.sms, blocks)
     busy = totals.executions * setting.pipe_cycles / sms
     by_unit = np.bincount(setting.units, busy, len(Unit))
     bounds = {name: float(by_unit[list(units)].sum()) for name, units in _LIMITERS.items()}

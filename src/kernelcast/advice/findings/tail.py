@@ -1,5 +1,6 @@
 """SMs that idle while the last blocks run, or that never get one."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -12,19 +13,21 @@ from kernelcast.gpus import Gpu
 
 def suspects(subject: Subject) -> Iterator[Suspect]:
     setting, blocks = subject.setting, subject.trace.launch.blocks
-    gpu, wave = setting.gpu, setting.occupancy.blocks_per_sm * setting.gpu.sms
+    gpu, wave = setting.gpu, setting.occupancy.blocks_per_sm * setting.sms
     blame = np.zeros(len(subject.code))
     blame[0] = 1  # it is the launch's fault, so it points at the kernel's head
-    if blocks < gpu.sms:
+    if blocks < setting.sms:
         yield from _too_few(subject, blame)
         return
-    step = wave if blocks > wave else gpu.sms
+    step = wave if blocks > wave else setting.sms
     whole, rest = divmod(blocks, step)
     if not rest:
         return
     # On a card with a few more SMs the blocks would divide evenly. Its time is scaled back.
-    sms = -(-blocks * gpu.sms // (whole * step))
-    even = subject.trial.with_setting(gpu=_resized(gpu, sms, sms / gpu.sms))
+    sms = -(-blocks * setting.sms // (whole * step))
+    cards = (_resized(gpu, count, sms / setting.sms) for count in itertools.count(sms))
+    trials = (subject.trial.with_setting(gpu=card) for card in cards)
+    even = next(trial for trial in trials if trial.setting.sms >= sms)  # clusters leave some over
     yield Suspect(
         blame,
         f"{blocks:,} blocks are {blocks / step:.2f} rounds of {step:,}, so the last leaves "
