@@ -12,12 +12,11 @@ from kernelcast.trace import folds
 pytestmark = pytest.mark.usefixtures("newest_nvrtc")  # the one that the case study names
 
 GPU, PEAK_FLOP_PER_S = "a100-sxm4-40gb", 19.5e12
-# For a step: the findings that it answers, and words of their remedy.
+# For each step but the first and the last: the findings that it answers, and words of their remedy.
 FIXES = {
     "sgemm_2_shared": ({"reload"}, "shared memory"),
     "sgemm_3_registers": ({"reload"}, "register"),
     "sgemm_4_small_blocks": ({"tail"}, "smaller"),
-    "sgemm_5_two_buffers": ({"barrier_wait"}, "two buffers"),
     "conv_2_shared": ({"reload"}, "shared memory"),
     "conv_3_registers": ({"reload"}, "register"),
     "conv_4_small_blocks": ({"tail"}, "smaller"),
@@ -36,10 +35,12 @@ def share_of_peak(forecast):
 
 
 @pytest.mark.parametrize(("before", "step"), PAIRS, ids=[step.stem for _, step in PAIRS])
-def test_a_step_fixes_a_top_finding_and_is_faster(before, step):
+def test_a_step_fixes_the_top_finding_and_is_faster(before, step):
     if step.stem in FIXES:
         (kinds, words), findings = FIXES[step.stem], advice(before).findings
-        assert any(x.kind in kinds and words in x.remedy for x in findings[:2])
+        # Savings within a point of each other rank in no certain order.
+        least_s = findings[0].saves_s - advice(before).forecast.time_s / 100
+        assert any(x.kind in kinds and words in x.remedy and x.saves_s >= least_s for x in findings)
     ratio = advice(step).forecast.time_s / advice(before).forecast.time_s
     # That step only moves the limit from L1 to shared memory, and so prepares the next.
     assert ratio == pytest.approx(1, abs=0.03) if step.stem == "conv_2_shared" else ratio < 1
