@@ -292,6 +292,9 @@ def test_an_access_with_no_active_lane_leaves_the_pipe_free():
 def test_a_profiler_sees_less_than_events_and_more_after_a_flush():
     warm, cold = (forecast("some", 8, 256, LARGE, LARGE, 2048, cache=x) for x in ("warm", "cold"))
     assert GPU.timing.kernel_start_s < warm.kernel_time_s < cold.kernel_time_s < cold.time_s
-    assert cold.time_s - cold.kernel_time_s == pytest.approx(
-        GPU.launch_s - GPU.timing.kernel_start_s, rel=0.01
+    clean_gpu = replace(GPU, timing=replace(GPU.timing, flush_dirty_share=0))
+    clean = forecast("some", 8, 256, LARGE, LARGE, 2048, gpu=clean_gpu, cache="cold")
+    assert clean.kernel_time_s == cold.kernel_time_s
+    assert clean.time_s - clean.kernel_time_s == pytest.approx(
+        GPU.launch_s - GPU.timing.kernel_start_s
     )

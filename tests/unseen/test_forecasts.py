@@ -9,8 +9,10 @@ from unseen.launches import CARDS, CASES, FEW, SOURCES, N, setting_of
 
 from kernelcast.advice.judgement import judge
 from kernelcast.emulator.notes import STRAY
+from kernelcast.forecaster.flush import flushes
 from kernelcast.forecaster.stages import forecast_setting
-from kernelcast.gpus import load_gpu
+from kernelcast.gpus import adjusted, load_gpu
+from kernelcast.power import draw_of
 
 ADVISED = "a100-sxm4-40gb"
 GATHERS = {"bfs_step", "find_roots", "embedding", "tree_sums", "binary_search", "hash_insert"}
@@ -54,8 +56,12 @@ def test_every_kernel_has_a_launch():
 def test_the_forecast_keeps_to_the_cards_peaks(card, name):
     forecast = forecast_of(name, card)
     assert forecast.time_s >= CASES[name].floor_s(load_gpu(card))
-    # Between two cold runs lies a flush, during which the card draws less.
-    assert forecast.power_w <= forecast.power_limit_w * load_gpu(card).power.burst_limit_share
+    # The limit holds for the mean over a cold run and the flush before it.
+    gpu, limit_w = adjusted(load_gpu(card), forecast.core_mhz), forecast.power_limit_w
+    [flush] = flushes(gpu, forecast.cache)
+    joules = forecast.energy_j + min(draw_of(flush, gpu).power_w, limit_w) * flush.time_s
+    assert joules / (forecast.time_s + flush.time_s) <= limit_w * 1.001
+    assert forecast.power_w <= limit_w * gpu.power.burst_limit_share
     gaps = (STRAY, "unknown opcode", "is not computed")
     assert [text for text in forecast.assumptions if any(gap in text for gap in gaps)] == []
 
