@@ -5,7 +5,10 @@ from typing import Any, Literal, TypeAlias
 
 from kernelcast.launch import ELEMENT_BYTES
 
-OperatorKind: TypeAlias = Literal["fill", "random", "copy", "elementwise", "reduction"]
+OperatorKind: TypeAlias = Literal[
+    "fill", "random", "copy", "elementwise", "reduction", "norm", "pooling", "gather", "scatter",
+    "scan", "sort", "product", "convolution", "attention", "recurrent",
+]  # fmt: skip
 OPERAND_BYTES = {**ELEMENT_BYTES, "c32": 4, "c64": 8, "c128": 16}
 
 
