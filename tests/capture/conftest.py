@@ -79,7 +79,7 @@ def classifier_static(builder, classifier_object):
 def scenes(builder):
     driver = builder.library("libcuda.so.1", driver_calls())
     cublas = builder.library(
-        "libcublas.so.13", ["cublasCreate_v2", "cublasSscal_v2", "cublasSgetrfBatched"]
+        "libcublas.so.13", ["cublasCreate_v2", "cublasStrsv_v2", "cublasSgetrfBatched"]
     )
     calls = ["CreateDnVec", "CreateConstDnVec", "SpMV", "SpMV_bufferSize"]
     cusparse = builder.library("libcusparse.so.12", [f"cusparse{each}" for each in calls])

@@ -7,7 +7,7 @@
 #include <string>
 
 extern "C" int cublasCreate_v2(void**);
-extern "C" int cublasSscal_v2(void*, int, const float*, float*, int);
+extern "C" int cublasStrsv_v2(void*, int, int, int, int, const float*, int, float*, int);
 extern "C" int cublasSgetrfBatched(void*, int, int**, int, int*, int*, int);
 extern "C" int cusparseCreateDnVec(void**, long, void*, int);
 extern "C" int cusparseCreateConstDnVec(void**, long, void*, int);
@@ -101,9 +101,8 @@ int main(int, char** arguments) {
         mapped<<<1, 1>>>(stored, (const void**)b);
     } else if (scene == "library") {
         void* handle;
-        float factor = 2;
         cublasCreate_v2(&handle);
-        cublasSscal_v2(handle, 32, &factor, (float*)a, 1);
+        cublasStrsv_v2(handle, 0, 0, 0, 4, (float*)b, 4, (float*)a, 1);
         scatter<<<1, 32>>>(b, a);
         int** matrices;
         cudaMalloc(&matrices, 8), cudaMemcpy(matrices, &a, 8, cudaMemcpyHostToDevice);

@@ -66,7 +66,7 @@ def test_a_tensor_map_from_the_driver_in_device_memory(scene):
 
 def test_a_library_call_is_listed_and_may_write_its_buffers(scene):
     file = scene("library")
-    assert file.launches[0].library == "cublasSscal"
+    assert (file.launches[0].library, file.launches[0].kind) == ("cublasStrsv", None)
     assert not file.launches[1].contents and not file.launches[3].contents
 
 

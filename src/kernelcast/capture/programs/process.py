@@ -1,7 +1,7 @@
 """What the stand-in knows of one process."""
 
 import enum
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from kernelcast.capture.channel import Peer
 from kernelcast.capture.device.code import ELF_MARK, FATBIN_MARK, DeviceKernel, Module
 from kernelcast.capture.device.device import Device
 from kernelcast.capture.device.memory import Allocation
+from kernelcast.capture.device.recording import RecordedOperator
 from kernelcast.capture.programs.graphs import Streams
 from kernelcast.capture.programs.host import Host, SharedMemory
 
@@ -64,20 +65,35 @@ class Process:
         self.arrays: dict[int, CudaArray] = {}
         self.descriptors: dict[int, set[Allocation]] = {}
         """A library's, with the buffers that calls may write through them."""
+        self.objects: dict[int, object] = {}
+        """The handles and descriptors of cuBLAS and cuDNN."""
+        self.operators: dict[Hashable, RecordedOperator] = {}
+        """One for all the calls that are alike."""
+        self.unplaced: dict[Hashable, Allocation] = {}
+        """Buffers with no address, for operands that lie in no one allocation."""
         self.limits: dict[int, int] = {}
         self.ranges: dict[int, str] = {}
         self.pushed_ranges: dict[int, list[str]] = {}
         """By thread."""
         self.allowed: set[Hashable] = set()
         """The launches that have been found acceptable."""
-        self.used_streams: set[int] = set()
+        self._used_streams: set[int] = set()
         self.thread, self.per_thread = 0, False
         """Of the call being answered: its thread, and whether that has its own default stream."""
+        self.called = ""
+        self.words: Sequence[int] = ()
+        """Its plain name and its arguments."""
         self._handles = 1 << 12
 
     def new_handle(self) -> int:
         self._handles += 16
         return self._handles
+
+    def use_stream(self, stream: int) -> None:
+        if not self.streams.replaying and self.recording.in_range:
+            self._used_streams.add(stream)
+        if len(self._used_streams) > 1:
+            self.recording.note("launches on different streams are put one after another")
 
     def kernel(self, handle: int) -> DeviceKernel:
         """By its host function, or by a handle from the driver."""

@@ -94,7 +94,7 @@ def _forwarders(calls: Iterable[str]) -> bytes:
         words = _CUDA_WORDS if re.match("(__)?cu(da)?[A-Z]", call) else _LIBRARY_WORDS
         body = f'kernelcast_forward("{call}", (word[]){{{",".join(words)}}}, {len(words)})'
         if re.search("Get(Status|Error)(String|Name)$", call):
-            body = '(word)"no error"'
+            body = '(word)((int)a ? "invalid argument" : "no error")'
         parameters = ",".join(f"word {letter}" for letter in words)
         lines.append(f"__attribute__((weak)) word {call}({parameters}) {{ return {body}; }}")
     return "\n".join(lines).encode()

@@ -102,10 +102,7 @@ def launching(
     raw = _parameters(process, kernel, arguments, extra)
 
     def launch() -> None:
-        if not process.streams.replaying and process.recording.in_range:
-            process.used_streams.add(config.stream)
-        if len(process.used_streams) > 1:
-            process.recording.note("launches on different streams are put one after another")
+        process.use_stream(config.stream)
         uses = process.device.launch(kernel, shape, raw, process.streams.replaying)
         process.shared.used(uses.written | uses.spoiled)
 

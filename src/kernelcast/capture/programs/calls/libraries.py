@@ -1,13 +1,14 @@
-"""NVIDIA's libraries. Their calls succeed, and are listed as not forecast."""
+"""The calls of NVIDIA's libraries that are not described. They are listed as not forecast."""
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from kernelcast.capture.device.contents import Rows
+from kernelcast.capture.device.memory import Allocation
 from kernelcast.capture.programs.calls.copies import copying
-from kernelcast.capture.programs.calls.table import Int, call
+from kernelcast.capture.programs.calls.table import Size, call
 from kernelcast.capture.programs.linkage import LIBRARIES, read_linkage
 from kernelcast.capture.programs.process import Process
 from kernelcast.capture.programs.stand_in import preloads
@@ -40,14 +41,14 @@ _WORKSPACES = {
     "cusolverDn[SDCZ](or|un)mqr": (11, "i"),
 }
 """Which argument of each `_bufferSize` call takes the answer, and its type."""
-_WORKSPACE_SIZE = 256
+WORKSPACE_BYTES = 256
 
 
 def list_call(process: Process, name: str, words: Sequence[int]) -> None:
     """It may write every buffer among its arguments, and those of its descriptors and tables."""
     for pattern, (place, layout) in _WORKSPACES.items() if "_bufferSize" in name else ():
         if re.fullmatch(f"{pattern}_bufferSize(Ext)?", name):
-            return process.host.put(words[place], layout, _WORKSPACE_SIZE)
+            return process.host.put(words[place], layout, WORKSPACE_BYTES)
     if _LACKING.match(name):
         raise lacking(process, name)
     buffers = set(filter(None, map(process.device.space.find, words)))
@@ -60,24 +61,27 @@ def list_call(process: Process, name: str, words: Sequence[int]) -> None:
         return None
     if name.startswith("cusparse"):
         buffers.update(*(process.descriptors.get(word, ()) for word in words[1:]))
-
-    def work() -> None:
-        process.recording.add_call(LibraryEntry("", name))
-        device, written = process.device, set(buffers)
-        for table in buffers if _TAKES_TABLES.match(name) else ():
-            if (held := device.addresses_in(table)) and (
-                to := device.space.reached_from(held.data)
-            ):
-                written = written - {table} | to.keys()
-        for allocation in written:
-            device.before_use(allocation)
-            device.results.forget(allocation)
-        process.shared.used(written)
-        if _ANSWERS_HOST.match(name) or (_DRAWS.match(name) and not buffers):
-            process.device.count_unknown_read()
-
     # Its stream is not known, so it joins any capture.
-    return process.streams.submit(next(iter(process.streams.capturing), 0), work)
+    stream = next(iter(process.streams.capturing), 0)
+    return process.streams.submit(stream, lambda: run_unseen(process, name, buffers))
+
+
+def run_unseen(process: Process, name: str, buffers: set[Allocation]) -> None:
+    process.recording.add_call(LibraryEntry("", name))
+    device, written = process.device, set(buffers)
+    for table in buffers if _TAKES_TABLES.match(name) else ():
+        if (held := device.addresses_in(table)) and (to := device.space.reached_from(held.data)):
+            written = written - {table} | to.keys()
+    spoil(process, written)
+    if _ANSWERS_HOST.match(name) or (_DRAWS.match(name) and not buffers):
+        device.count_unknown_read()
+
+
+def spoil(process: Process, written: Iterable[Allocation]) -> None:
+    for allocation in (spoiled := set(written)):
+        process.device.before_use(allocation)
+        process.device.results.forget(allocation)
+    process.shared.used(spoiled)
 
 
 def lacking(process: Process, name: str) -> CaptureError:
@@ -87,29 +91,21 @@ def lacking(process: Process, name: str) -> CaptureError:
     )
 
 
-@call("cublasCreate cublasLtCreate cudnnCreate curandCreateGenerator")
+@call("curandCreateGenerator")
 def create(process: Process, answer: int) -> None:
     process.host.put(answer, "Q", process.new_handle())
-
-
-@call("cublasLtMatmulAlgoGetHeuristic")
-def heuristic(
-    process: Process, handle: int, operation: int, a: int, b: int, c: int, d: int, preference: int,
-    wanted: Int, results: int, count: int,
-) -> None:  # fmt: skip
-    process.host.put(count, "i", 1)
 
 
 @call("cublasSetMatrix cublasGetMatrix cublasSetMatrixAsync cublasGetMatrixAsync")
 def copy_matrix(
     process: Process,
-    rows: Int,
-    columns: Int,
-    size: Int,
+    rows: Size,
+    columns: Size,
+    size: Size,
     source: int,
-    step: Int,
+    step: Size,
     to: int,
-    to_step: Int,
+    to_step: Size,
 ) -> None:
     ends = (Rows(x, rows * size, columns, n * size) for x, n in ((to, to_step), (source, step)))
     copying(process, *ends)()
@@ -117,9 +113,9 @@ def copy_matrix(
 
 @call("cublasSetVector cublasGetVector cublasSetVectorAsync cublasGetVectorAsync")
 def copy_vector(
-    process: Process, count: Int, size: Int, source: int, step: Int, to: int, to_step: Int
+    process: Process, count: Size, size: Size, source: int, step: Size, to: int, to_step: Size
 ) -> None:
-    copy_matrix(process, Int(1), count, size, source, step, to, to_step)
+    copy_matrix(process, Size(1), count, size, source, step, to, to_step)
 
 
 @call("restart")
