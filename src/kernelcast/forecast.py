@@ -1,6 +1,6 @@
 """The `Forecast` record: how long a launch takes, what it draws, and why."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
@@ -9,7 +9,7 @@ from kernelcast.launch import CacheState, Dim3
 
 Limiter: TypeAlias = Literal[
     "dram", "l2", "l1", "shared", "constant", "fp16", "fp32", "fp64", "int", "sfu", "tensor",
-    "issue", "fetch", "latency", "barrier", "atomics", "launch", "copies",
+    "issue", "fetch", "latency", "barrier", "atomics", "launch", "copies", "host",
 ]  # fmt: skip
 Resource: TypeAlias = Literal["warps", "blocks", "registers", "shared", "barriers"]
 
@@ -32,6 +32,7 @@ _PHRASES: Mapping[Limiter, str] = {
     "atomics": "atomics",
     "launch": "the cost of launching",
     "copies": "copies and memsets",
+    "host": "the host",
 }
 
 
@@ -130,7 +131,13 @@ class SequenceLaunch:
     resident_share: float
     """Of the bytes that it touches, the share that it finds in L2."""
     forecast: Forecast
-    """Of one run, as device events around it would time it."""
+    """Of one run, as device events around it would time it, without the host's cost."""
+    operator: str | None = None
+    """The library call, as in `aten::mm`. None for a kernel."""
+    line: str | None = None
+    module: str | None = None
+    backward: bool = False
+    """These three say where a script called it, as in a launch file."""
 
 
 @dataclass(frozen=True)
@@ -151,6 +158,35 @@ class LibraryCall:
     count: int
 
 
+@dataclass(frozen=True)
+class Timeline:
+    """Columns with a row for each launch, each copy that the order names, and each call that has
+    no forecast. Times count from the start of the workload."""
+
+    names: Sequence[str]
+    """An entry's name, or a copy's kind."""
+    launches: Sequence[int | None]
+    """Places in the forecast's `launches`."""
+    starts_s: Sequence[float]
+    card_s: Sequence[float]
+    calls_s: Sequence[float]
+    """When the host begins to hand it over, which may be before the start."""
+    host_s: Sequence[float]
+
+
+@dataclass(frozen=True)
+class RepeatedStep:
+    """What a whole program does over and over."""
+
+    count: int
+    setup_s: float
+    """Before the first step."""
+    after_s: float
+    """After the last."""
+    forecast: "SequenceForecast"
+    """Of the step of median time, as one of many in a row."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class SequenceForecast(Forecast):
     """The totals of a launch file. The shape and resources are those of the costliest kernel."""
@@ -165,6 +201,13 @@ class SequenceForecast(Forecast):
     partial: str | None = None
     """If the launches are of a capture that ended early, the note that says so."""
     copies: tuple[SequenceCopy, ...] = ()
+    host_wait_s: float = 0.0
+    """For how long the card waits for the host to call the next operator, in all."""
+    peak_memory_bytes: int | None = None
+    fits: bool | None = None
+    """Whether the card has so much memory."""
+    step: RepeatedStep | None = None
+    timeline: Timeline | None = field(default=None, repr=False, compare=False)
 
 
 def partial_note(forecast: Forecast | None) -> tuple[str, ...]:

@@ -42,4 +42,4 @@ class Capture:
     asked: Mapping[str, int] = field(default_factory=dict)
     """What the program was told of the card. The file holds only for cards that say the same."""
     operators: int = 0
-    """How many calls of PyTorch's own operators get a time. They are not among `launches`."""
+    """How many calls of PyTorch, cuBLAS and cuDNN get a time. They are not among `launches`."""

@@ -24,7 +24,7 @@ def capture_text(capture: Capture, sms: int | None = None) -> list[str]:
     times, total = Counter(capture.launches), len(capture.launches)
     lines = paragraph(
         f"{total:,} launch{'es' * (total != 1)}"
-        + f" and {counted(capture.operators, 'PyTorch operator')}" * bool(capture.operators)
+        + f" and {counted(capture.operators, 'library operator')}" * bool(capture.operators)
         + f" recorded in {capture.path}"
         + f", {len(times):,} distinct" * (len(times) < total)
         + ", and the program stopped there" * capture.stopped

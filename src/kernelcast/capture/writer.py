@@ -27,9 +27,11 @@ from kernelcast.errors import KernelcastError
 from kernelcast.launch import ELEMENT_BYTES, Dim3
 from kernelcast.launch_files import (
     CapturedCard,
+    CopyEntry,
     Entry,
     KernelEntry,
     LaunchFile,
+    LibraryEntry,
     bytes_text,
     compact_order,
     pointer_text,
@@ -37,6 +39,7 @@ from kernelcast.launch_files import (
     tensor_map_text,
     write_launch_file,
 )
+from kernelcast.launch_files.order import WAIT
 from kernelcast.launch_files.writer import write_beside
 from kernelcast.toolchain.cache import digest
 from kernelcast.toolchain.names import short, unqualified
@@ -68,10 +71,14 @@ def save(
 ) -> tuple[CapturedLaunch, ...]:
     """Files in the folder are named by content, so an older launch file holds until the end."""
     speller = _Speller(re.sub(r"[^\w.-]", "_", path.stem) + ".files")
-    entries: dict[Step, Entry] = {}
+    is_graph = recording.from_graphs == recording.kept + recording.operators
+    steps = _without_idle_marks(recording.steps, is_graph)
+    entries: dict[Step, Entry | CopyEntry] = {}
     summaries: dict[Step, CapturedLaunch] = {}
     taken: Counter[str] = Counter()
-    for step in dict.fromkeys(recording.steps):
+    for step in dict.fromkeys(steps):
+        if isinstance(step, str):
+            continue
         stem = re.sub(r"\W", "_", unqualified(short(_label(step))), flags=re.ASCII)
         taken[stem := _FUSED_NAME.sub(r"\1..\2", stem)] += 1
         name = stem if taken[stem] == 1 else f"{stem}.{taken[stem]}"
@@ -84,22 +91,35 @@ def save(
             entries[step] = replace(step, name=name)
     for name, stored in speller.files.items():
         write_beside(path, name, (recording.store.folder / stored).read_bytes())
-    order = [entries[step].name for step in recording.steps]
+    order = [step if isinstance(step, str) else entries[step].name for step in steps]
+    launches = tuple(each for each in entries.values() if not isinstance(each, CopyEntry))
     content = LaunchFile(
-        launches=tuple(entries.values()),
-        order=compact_order(order) if len(order) > len(entries) else None,
+        launches=launches,
+        order=compact_order(order) if len(order) > len(launches) else None,
         buffers=speller.buffers,
-        mode="graph" if recording.from_graphs == recording.kept + recording.operators else "stream",
+        mode="graph" if is_graph else "stream",
         notes=tuple(recording.notes),
         partial=partial,
         card=CapturedCard(gpu, recording.asked) if recording.asked else None,
-        copies=tuple(replace(copy, repeat=count) for copy, count in recording.copies.items()),
+        copies=tuple(each for each in entries.values() if isinstance(each, CopyEntry)),
+        peak_memory_bytes=recording.peak_memory_bytes or None,
+        whole_program=recording.choices.range_name is None,
     )
     write_launch_file(path, content, speller.arrays)
     return tuple(summaries[step] for step in recording.steps if step in summaries)
 
 
-def _label(step: Step) -> str:
+def _without_idle_marks(steps: list[Step], is_graph: bool) -> list[Step]:
+    """Those at the end change nothing, and `mode` can say that all is in graphs."""
+    kept = [x for x in steps if not (is_graph and isinstance(x, str) and x != WAIT)]
+    while kept and kept[-1] == WAIT:
+        kept.pop()
+    return kept
+
+
+def _label(step: Recorded | RecordedOperator | LibraryEntry | CopyEntry) -> str:
+    if isinstance(step, CopyEntry):
+        return step.kind
     return step.call.kernel.binary.name if isinstance(step, Recorded) else step.library
 
 
@@ -133,6 +153,7 @@ class _Speller:
             addresses={self._buffer(each): each.address for each in call.placed},
             homes={symbol: self._buffer(home) for symbol, home in call.homes},
             triton=launch.triton,
+            **(launch.caller._asdict() if launch.caller else {}),
         )
 
     def operator(self, name: str, recorded: RecordedOperator) -> Entry:

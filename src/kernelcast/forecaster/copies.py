@@ -1,5 +1,7 @@
 """The time of a workload's copies and memsets."""
 
+from collections.abc import Iterable, Iterator
+
 from kernelcast.forecast import SequenceCopy
 from kernelcast.gpus import Gpu
 from kernelcast.launch_files import CopyEntry
@@ -10,14 +12,21 @@ from kernelcast.workload.launches import Launches
 _DRAM_PASSES = {"on_device": 2}
 
 
-def forecast_copies(file: Launches, gpu: Gpu) -> tuple[SequenceCopy, ...]:
-    """One after another, and beside no kernel."""
-    totals: dict[str, SequenceCopy] = {}
-    for entry, size_bytes, count in file.transfers():
+def timed_copies(file: Launches, gpu: Gpu) -> Iterator[tuple[int, SequenceCopy, int]]:
+    """One run of each, beside no kernel, between the numbers that `Launches.transfers` gives."""
+    for turn, entry, size_bytes, unnamed_runs in file.transfers():
         time_s = _time_s(entry, size_bytes, gpu, gap_s(gpu, file.workload.mode))
-        before = totals.get(entry.kind, SequenceCopy(entry.kind, 0, 0, 0.0))
-        sums = before.bytes + count * size_bytes, before.total_s + count * time_s
-        totals[entry.kind] = SequenceCopy(entry.kind, before.count + count, *sums)
+        yield turn, SequenceCopy(entry.kind, 1, size_bytes, time_s), unnamed_runs
+
+
+def by_kind(copies: Iterable[tuple[SequenceCopy, int]]) -> tuple[SequenceCopy, ...]:
+    """Each comes with how often it runs."""
+    totals: dict[str, SequenceCopy] = {}
+    for each, count in copies:
+        if count:
+            before = totals.get(each.kind, SequenceCopy(each.kind, 0, 0, 0.0))
+            sums = before.bytes + count * each.bytes, before.total_s + count * each.total_s
+            totals[each.kind] = SequenceCopy(each.kind, before.count + count, *sums)
     return tuple(totals.values())
 
 

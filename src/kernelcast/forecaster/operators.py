@@ -5,55 +5,62 @@ from dataclasses import dataclass
 
 from kernelcast.forecaster.power_limit import Paced, Timed, paced
 from kernelcast.gpus import Gpu
-from kernelcast.launch_files import LibraryEntry, Operand
-from kernelcast.operators.streaming import forecast_stream
-from kernelcast.operators.streams import Stream, distinct, stream_of, touched_bytes
+from kernelcast.launch_files import LibraryEntry, Mode, Operand
+from kernelcast.operators.passes import Held, forecast_passes
+from kernelcast.operators.plans import Plan, passes_of, plan_of
+from kernelcast.operators.tensors import distinct, touched_bytes
 from kernelcast.timing.memory.succession import Footprint, Shares, Span
 from kernelcast.workload.launches import Launches
 
-HOST_NOTE = "PyTorch's operators are timed without what calling them costs the host"
 _SHARE_STEPS = 8
 
 
 @dataclass(frozen=True)
 class OperatorStep:
-    name: str
-    stream: Stream
+    plan: Plan
     footprint: Footprint
     reads: tuple[int, ...]
     writes: tuple[int, ...]
     """These are places in `footprint`."""
 
-    def state(self, shares: Shares) -> Shares:
-        """The shares of its reads and of its writes that are in L2, rounded."""
+    def state(self, shares: Shares) -> Held:
+        """Rounded."""
+        rounded = (round(self._share(shares, x) * _SHARE_STEPS) for x in (self.reads, self.writes))
+        return Held(*(each / _SHARE_STEPS for each in rounded))
 
-        def of(places: Iterable[int]) -> float:
-            sizes = {n: self.footprint[n].stop - self.footprint[n].start for n in places}
-            share = sum(shares[n] * size for n, size in sizes.items()) / max(sum(sizes.values()), 1)
-            return round(share * _SHARE_STEPS) / _SHARE_STEPS
+    def resident_share(self, state: Held) -> float:
+        read, written = self._bytes(self.reads), self._bytes(self.writes)
+        return (state.reads * read + state.writes * written) / (read + written)
 
-        return of(self.reads), of(self.writes)
+    def _bytes(self, places: Iterable[int]) -> int:
+        return sum(self.footprint[n].stop - self.footprint[n].start for n in places)
 
-    def resident_share(self, state: Shares) -> float:
-        sizes = self.stream.read_bytes, self.stream.write_bytes
-        return (state[0] * sizes[0] + state[1] * sizes[1]) / sum(sizes)
+    def _share(self, shares: Shares, places: tuple[int, ...]) -> float:
+        return sum(shares[n] * self._bytes((n,)) for n in places) / max(self._bytes(places), 1)
 
 
 def operator_steps(file: Launches) -> dict[int, OperatorStep]:
     """By their places in the workload's entries."""
-    entries = ((index, file.workload.entries[index]) for index in dict.fromkeys(file.order))
-    return {index: _step(x) for index, x in entries if isinstance(x, LibraryEntry) and x.kind}
+    steps = {}
+    for index in dict.fromkeys(file.order):
+        if isinstance(entry := file.workload.entries[index], LibraryEntry) and entry.kind:
+            with file.at(index):
+                steps[index] = operator_step(entry)
+    return steps
 
 
-def _step(entry: LibraryEntry) -> OperatorStep:
+def operator_step(entry: LibraryEntry) -> OperatorStep:
     spans: dict[Span, int] = {}
 
     def places(operands: list[Operand]) -> tuple[int, ...]:
         own = (Span(x.buffer, x.span_bytes[0], x.span_bytes[0] + _held(x)) for x in operands)
         return tuple(spans.setdefault(each, len(spans)) for each in own)
 
-    reads, writes = places(distinct(entry.reads)), places(distinct(entry.writes))
-    return OperatorStep(entry.name, stream_of(entry), tuple(spans), reads, writes)
+    plan = plan_of(entry)
+    read = [each for each in distinct(entry.reads) if each.name not in plan.sampled]
+    written = [each for each in distinct(entry.writes) if each.name not in plan.sampled]
+    reads, writes = places(read), places(written if read or written else list(entry.writes))
+    return OperatorStep(plan, tuple(spans), reads, writes)
 
 
 def _held(operand: Operand) -> int:
@@ -62,5 +69,9 @@ def _held(operand: Operand) -> int:
     return min(stop - start, touched_bytes(operand))
 
 
-def paced_operator(stream: Stream, gpu: Gpu, state: Shares = (0, 0)) -> Paced:
-    return paced(gpu, lambda card: Timed(*forecast_stream(stream, card, *state), card))
+def paced_operator(plan: Plan, gpu: Gpu, held: Held, mode: Mode) -> Paced:
+    def timed_at(card: Gpu) -> Timed:
+        passes = passes_of(plan, card, held)
+        return Timed(*forecast_passes(plan.name, passes, card, held, mode), card)
+
+    return paced(gpu, timed_at)

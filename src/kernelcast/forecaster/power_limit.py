@@ -87,6 +87,10 @@ def powered_together(
     much for a burst go lower."""
     if (power := gpu.power) is None:
         return [turn.launch.top.forecast for turn in turns]
+    keys, alike = [(id(x.launch), x.in_a_row) for x in turns], dict[tuple[int, float], Turn]()
+    for key, each in zip(keys, turns, strict=True):
+        alike[key] = each._replace(runs=each.runs + (alike[key].runs if key in alike else 0))
+    turns = list(alike.values())
 
     def in_a_burst(turn: Turn) -> Timed:
         spell_s = turn.in_a_row * turn.launch.top.forecast.time_s
@@ -108,7 +112,8 @@ def powered_together(
     limit_w = gpu.power_limit_w or math.inf
     bursts = [in_a_burst(turn) for turn in turns]
     held = held_to(_at(gpu, settled_mhz(gpu, mean_w)))
-    return [_with_power(each, burst, gpu) for each, burst in zip(held, bursts, strict=True)]
+    found = {key: _with_power(x, y, gpu) for key, x, y in zip(alike, held, bursts, strict=True)}
+    return [found[key] for key in keys]
 
 
 def _at(gpu: Gpu, mhz: float) -> Gpu:

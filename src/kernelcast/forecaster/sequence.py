@@ -1,31 +1,28 @@
 """Forecasts a sequence: each distinct launch once, for each state in which it finds L2."""
 
-import itertools
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from kernelcast.binding.arguments import bind
-from kernelcast.forecast import (
-    SequenceCopy,
-    SequenceForecast,
-    SequenceLaunch,
-)
-from kernelcast.forecaster.copies import forecast_copies
-from kernelcast.forecaster.flush import after_one_flush, flushes
+from kernelcast.forecast import SequenceForecast
 from kernelcast.forecaster.handover import Turns
 from kernelcast.forecaster.look_alikes import sampling_of
-from kernelcast.forecaster.operators import HOST_NOTE, operator_steps, paced_operator
-from kernelcast.forecaster.power_limit import Paced, Turn, powered_together
+from kernelcast.forecaster.operators import OperatorStep, operator_steps, paced_operator
+from kernelcast.forecaster.power_limit import Paced
 from kernelcast.forecaster.sequence_total import total_of
 from kernelcast.forecaster.stages import paced_setting
+from kernelcast.forecaster.stretch import Part, Stretches
 from kernelcast.forecaster.traces import SharedTrace, TracedVariant
 from kernelcast.gpus import Gpu
-from kernelcast.operators.streaming import STREAMING
-from kernelcast.timing.memory.succession import Footprint, Shares, Span, gap_s, resident_shares
+from kernelcast.launch_files import LibraryEntry, Mode
+from kernelcast.launch_files.order import GRAPH_END, GRAPH_START
+from kernelcast.operators.host import operator_host_s, triton_host_s
+from kernelcast.operators.plans import passes_of
+from kernelcast.timing.memory.succession import Footprint, Shares, Span, resident_shares
 from kernelcast.timing.setting import Setting
-from kernelcast.workload.launches import Launches
+from kernelcast.workload.launches import MARK_TURNS, Launches
 from kernelcast.workload.variants import config_text
 
 _SHARE_STEPS = 4
@@ -37,22 +34,11 @@ _MOST_STATES = 4
 class _Step:
     """An entry of the workload, ready to run."""
 
-    name: str
     trace: SharedTrace
     config: str
     footprint: Footprint
-
-
-@dataclass(frozen=True)
-class _Part:
-    """A step in one state of L2."""
-
-    name: str
-    launch: Paced
-    resident_share: float
-    fields: Mapping[str, Any] = field(default_factory=dict)
-    """What its forecast says that others of the same trace do not."""
-    notes: tuple[str, ...] = ()
+    sizes_bytes: Mapping[Any, int]
+    """Of its buffers."""
 
 
 def forecast_sequence(
@@ -86,58 +72,83 @@ def forecast_sequence(
         if traced.borrowed_from is not None:
             own["grid"] = traced.variant.launch.grid
         notes = (f"the autotune config is {step.config}",) * bool(step.config)
-        parts.append(_Part(step.name, pace[step.trace, shares], share, own, notes))
+        entry = file.kernels[index]
+        host_s = 0 if entry.triton is None else triton_host_s(entry.compiled, gpu)
+        parts.append(Part(index, pace[step.trace, shares], share, host_s, own, notes))
         states.append((index, setting))
-    streaming = dict(enumerate(operators.values(), len(steps)))
-    simulated |= {(n, x): streaming[n].state(x) for n, x in set(found_in) if n in streaming}
-    streamed = dict.fromkeys(
-        (turn[0], simulated[turn]) for turn in found_in if turn[0] in streaming
-    )
-    for number, state in streamed:
-        if (key := (streaming[number].stream, state)) not in pace:
-            pace[key] = paced_operator(key[0], gpu, state)
-        parts.append(
-            _Part(streaming[number].name, pace[key], streaming[number].resident_share(state))
-        )
-    numbers = {key: number for number, key in enumerate((*counts, *streamed))}
-    runs = [numbers[turn[0], simulated[turn]] for turn in found_in]
-    copies = forecast_copies(file, gpu)
-    launches = _launches(file, gpu, parts, runs, copies)
-    by_entry = {index: each for (index, _), each in zip(states, launches, strict=False)}
+    numbers, indices, runs = {key: n for n, key in enumerate(counts)}, list(operators), []
+    called = _OperatorParts(file, gpu, operators, parts)
+    for turn, mode in zip(found_in, _modes(file, {*operators, *file.kernels}), strict=True):
+        if turn[0] in steps:
+            runs.append(numbers[turn[0], simulated[turn]])
+        else:
+            runs.append(called.number(indices[turn[0] - len(steps)], turn[1], mode))
+    stretches = Stretches(file, gpu, parts, runs)
+    contents = stretches.contents()
+    by_entry = {index: each for (index, _), each in zip(states, contents.launches, strict=False)}
     borrowed = {
         index: x.borrowed_from for index, x in turns.distinct if x.borrowed_from is not None
     }
     notes, spread = sampling_of(borrowed, by_entry) if by_entry else ((), 0)
-    all_notes = (*turns.notes, *notes, *[HOST_NOTE] * bool(operators))
-    return total_of(file, gpu, launches, runs, copies, all_notes, spread), states
+    peak_bytes = file.workload.peak_memory_bytes or _all_bytes(file, steps.values(), operators)
+    common = (*turns.notes, *notes), spread, peak_bytes
+    total = total_of(file, gpu, contents, *common)
+    if file.workload.whole_program and (repeated := stretches.step_of(total)):
+        step_forecast = total_of(file, gpu, stretches.contents(repeated[0]), *common)
+        total = replace(total, step=replace(repeated[1], forecast=step_forecast))
+    return total, states
 
 
-def _launches(
-    file: Launches,
-    gpu: Gpu,
-    parts: Sequence[_Part],
-    runs: Sequence[int],
-    copies: Sequence[SequenceCopy],
-) -> list[SequenceLaunch]:
-    """With the flush and the power limit, which they have in common."""
-    counts, spells = Counter(runs), Counter(number for number, _ in itertools.groupby(runs))
-    launches, cache = [part.launch for part in parts], file.workload.cache
-    if cache == "cold" and (len(runs) > 1 or launches[0].top.forecast.model == STREAMING):
-        launches = after_one_flush(launches, runs)
-    turns = [Turn(each, counts[n], counts[n] / spells[n]) for n, each in enumerate(launches)]
-    idle_s = (len(runs) - 1) * (gap_s(gpu, file.workload.mode) - gpu.launch_s)
-    idle_s += sum(each.total_s for each in copies)
-    forecasts = powered_together(gpu, turns, flushes(gpu, cache), idle_s)
-    return [
-        SequenceLaunch(
-            part.name,
-            turn.runs,
-            turn.runs * (forecast.time_s - gpu.launch_s),
-            part.resident_share,
-            replace(forecast, **part.fields, assumptions=(*part.notes, *forecast.assumptions)),
+class _OperatorParts:
+    """Adds to `parts` each operator, for each state of L2 and each mode in which it runs."""
+
+    def __init__(
+        self, file: Launches, gpu: Gpu, steps: Mapping[int, OperatorStep], parts: list[Part]
+    ) -> None:
+        self._entries, self._gpu, self._steps, self._parts = (
+            file.workload.entries,
+            gpu,
+            steps,
+            parts,
         )
-        for part, turn, forecast in zip(parts, turns, forecasts, strict=True)
-    ]
+        self._numbers: dict[Hashable, int] = {}
+        self._paces: dict[Hashable, tuple[Paced, int]] = {}
+
+    def number(self, index: int, shares: Shares, mode: Mode) -> int:
+        if (exact := (shares, index, mode)) not in self._numbers:
+            step, entry, gpu = self._steps[index], self._entries[index], self._gpu
+            assert isinstance(entry, LibraryEntry)
+            held = step.state(shares)
+            if (rounded := (index, held, mode)) not in self._numbers:
+                if (key := (step.plan, held, mode)) not in self._paces:
+                    launches = sum(each.launches for each in passes_of(step.plan, gpu, held))
+                    self._paces[key] = paced_operator(step.plan, gpu, held, mode), launches
+                pace, launches = self._paces[key]
+                host_s = operator_host_s(entry, launches, gpu)
+                self._numbers[rounded] = len(self._parts)
+                self._parts.append(Part(index, pace, step.resident_share(held), host_s))
+            self._numbers[exact] = self._numbers[rounded]
+        return self._numbers[exact]
+
+
+def _modes(file: Launches, timed: set[int]) -> Iterator[Mode]:
+    """For each launch that gets a time."""
+    mode = file.workload.mode
+    marks: dict[int, Mode] = {MARK_TURNS[GRAPH_START]: "graph", MARK_TURNS[GRAPH_END]: mode}
+    for turn in file.turns:
+        mode = marks.get(turn, mode)
+        if turn in timed:
+            yield mode
+
+
+def _all_bytes(file: Launches, steps: Iterable[_Step], operators: Iterable[int]) -> int:
+    """Of every buffer, for a file that does not say how many are held at once."""
+    sizes = {name: size for each in steps for name, size in each.sizes_bytes.items()}
+    for entry in map(file.workload.entries.__getitem__, operators):
+        assert isinstance(entry, LibraryEntry)
+        for each in (*entry.reads, *entry.writes):
+            sizes[each.buffer] = max(sizes.get(each.buffer, 0), each.span_bytes[1])
+    return sum(sizes.values())
 
 
 def _step(file: Launches, index: int, chosen: TracedVariant, gpu: Gpu) -> _Step:
@@ -150,7 +161,8 @@ def _step(file: Launches, index: int, chosen: TracedVariant, gpu: Gpu) -> _Step:
         for n, each in enumerate(arguments.allocations, 1)
     ]
     spans = (Span(buffers[region], start, stop) for region, start, stop in extents)
-    return _Step(entry.name, chosen.trace, config_text(variant.config), tuple(spans))
+    sizes = dict(zip(buffers[1:], (x.size_bytes for x in arguments.allocations), strict=True))
+    return _Step(chosen.trace, config_text(variant.config), tuple(spans), sizes)
 
 
 def _code(step: _Step) -> Hashable:

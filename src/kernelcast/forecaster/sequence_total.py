@@ -1,10 +1,9 @@
 """Adds the launches, copies and gaps of a sequence up to one forecast."""
 
 import math
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from kernelcast.counts import Counts
 from kernelcast.forecast import (
@@ -15,42 +14,46 @@ from kernelcast.forecast import (
     SequenceLaunch,
 )
 from kernelcast.forecaster.copies import dram_bytes
+from kernelcast.forecaster.schedule import Schedule
 from kernelcast.gpus import Gpu
-from kernelcast.launch_files import LibraryEntry
-from kernelcast.operators.streaming import STREAMING
+from kernelcast.operators.passes import OPERATOR
 from kernelcast.power import Activity, draw_of
-from kernelcast.timing.memory.succession import gap_s
 from kernelcast.workload.launches import Launches
 
 _Name = TypeVar("_Name", bound=str)
 
 _GAP_SPREAD = 0.5
 """The natural logarithm of the factor by which gaps are assumed to differ between hosts."""
-_COPY_SPREAD = 0.3
+_COPY_SPREAD, _HOST_SPREAD = 0.3, 0.4
 _MOST_NAMED = 8
+_HOST_BOUND_SHARE = 0.25
+"""If the card waits for so much of the time, faster kernels would save little."""
+
+
+class Contents(NamedTuple):
+    launches: Sequence[SequenceLaunch]
+    order: Sequence[int]
+    copies: tuple[SequenceCopy, ...]
+    not_forecast: tuple[LibraryCall, ...]
+    schedule: Schedule
 
 
 def total_of(
     file: Launches,
     gpu: Gpu,
-    launches: Sequence[SequenceLaunch],
-    order: Sequence[int],
-    copies: tuple[SequenceCopy, ...],
+    contents: Contents,
     more_notes: Sequence[str],
     spread: float,
+    peak_memory_bytes: int,
 ) -> SequenceForecast:
-    calls: Counter[str] = Counter()
-    for index, count in Counter(file.order).items():
-        if isinstance(entry := file.workload.entries[index], LibraryEntry) and not entry.kind:
-            calls[entry.library] += count
+    launches, order, copies, calls, (gaps_s, waited_s, timeline) = contents
     notes = [*file.notes, *more_notes]
-    if calls:
-        notes.append(f"library calls are left out of the time and of L2: {_some(list(calls))}")
-    gaps_s = (len(order) - 1) * gap_s(gpu, file.workload.mode)
-    longest = max(launches, key=lambda x: (x.forecast.model != STREAMING, x.total_s)).forecast
+    if names := [each.name for each in calls]:
+        notes.append(f"library calls are left out of the time and of L2: {_some(names)}")
+    longest = max(launches, key=lambda x: (x.forecast.model != OPERATOR, x.total_s)).forecast
     values: dict[str, Any] = {each.name: getattr(longest, each.name) for each in fields(Forecast)}
-    if len(order) > 1 or copies:
-        values |= _sums(launches, copies, gaps_s + gpu.launch_s, gpu, spread)
+    if len(order) > 1 or copies or waited_s:
+        values |= _sums(launches, copies, contents.schedule, gpu, spread)
     if len(order) > 1:
         values |= {"kernel": file.workload.path.name, "cache": file.workload.cache, "hotspots": ()}
         values["assumptions"] = _assumptions(launches)
@@ -61,9 +64,13 @@ def total_of(
         gaps_s=gaps_s,
         launches=tuple(launches),
         order=tuple(order),
-        not_forecast=tuple(LibraryCall(name, count) for name, count in calls.items()),
+        not_forecast=calls,
         copies=copies,
         partial=next(iter(file.workload.partial_note), None),
+        host_wait_s=waited_s,
+        peak_memory_bytes=peak_memory_bytes,
+        fits=peak_memory_bytes <= gpu.memory_bytes if gpu.memory_bytes else None,
+        timeline=timeline,
     )
 
 
@@ -84,24 +91,32 @@ def _some(names: Sequence[str]) -> str:
 def _sums(
     launches: Sequence[SequenceLaunch],
     copies: tuple[SequenceCopy, ...],
-    idle_s: float,
+    schedule: Schedule,
     gpu: Gpu,
     spread: float,
 ) -> dict[str, Any]:
     """The fields of a `Forecast` that add up over a sequence."""
+    launching_s, waited_s = schedule.gaps_s + gpu.launch_s, schedule.host_wait_s
+    idle_s = launching_s + waited_s
     copying_s = sum(each.total_s for each in copies)
     running_s = sum(each.total_s for each in launches)
     time_s = idle_s + copying_s + running_s
     low_s, high_s = (
-        idle_s * math.exp(sign * _GAP_SPREAD)
+        launching_s * math.exp(sign * _GAP_SPREAD)
+        + waited_s * math.exp(sign * _HOST_SPREAD)
         + copying_s * math.exp(sign * _COPY_SPREAD)
         + sum(e.total_s * e.forecast.time_range_s[end] / e.forecast.time_s for e in launches)
         * math.exp(sign * spread)
         for end, sign in ((0, -1), (1, 1))
     )
+    # Where the card waits, a slower or a faster host moves the whole time, and not only the wait.
+    calling_s = min(sum(schedule.timeline.host_s), time_s)
+    high_s = max(high_s, calling_s * math.exp(_HOST_SPREAD))
+    low_s = min(low_s, max(calling_s * math.exp(-_HOST_SPREAD), low_s - waited_s))
     limited = _weighted((each.total_s, {each.forecast.limiter: 1}) for each in launches)
-    limited["launch"] = limited.get("launch", 0) + idle_s
+    limited["launch"] = limited.get("launch", 0) + launching_s
     limited["copies"] = copying_s
+    limited["host"] = time_s if waited_s > _HOST_BOUND_SHARE * time_s else 0
     busy = _weighted(
         (e.count * e.forecast.time_s / time_s, e.forecast.utilisation) for e in launches
     )
@@ -136,7 +151,9 @@ def _sums(
         "counts": Counts(**counts),
         "energy_j": energy_j,
         "power_w": None if energy_j is None else energy_j / time_s,
-        "utilisation": busy | {"launch": idle_s / time_s},
+        "utilisation": busy
+        | {"launch": launching_s / time_s}
+        | ({"host": calling_s / time_s} if calling_s else {}),
         "stalls": _weighted((e.total_s / running_s, e.forecast.stalls) for e in launches),
     }
 

@@ -7,7 +7,7 @@ from kernelcast.errors import KernelcastError
 from kernelcast.forecast import Occupancy
 from kernelcast.gpus import residency
 from kernelcast.gpus.contradictions import contradictions
-from kernelcast.gpus.dependents import following, on_architecture
+from kernelcast.gpus.dependents import following, libraries_alone, on_architecture
 from kernelcast.gpus.gpu import Gpu
 from kernelcast.gpus.names import card_named, unknown_card, words_of
 from kernelcast.gpus.reader import GpuFile, read_gpu_file
@@ -68,6 +68,9 @@ def _users_card(file: GpuFile) -> Gpu:
         if old and new:
             base = on_architecture(base, _shipped_file(old), _shipped_file(new))
         file = file.over(following(base, file.values))
+    elif any(name.startswith("timing.") for name in file.values):
+        if own := _shipped("architectures").get(str(file.values.get("arch"))):
+            file = file.over(libraries_alone(_shipped_file(own)))
     gpu = file.to_gpu()
     if contradiction := next(contradictions(gpu), None):
         raise KernelcastError(f"{file.path}: {contradiction}")

@@ -28,6 +28,8 @@ _LEADERS = {
 }
 """A figure keeps its ratio to the first of these that the file gives."""
 
+_OF_AN_ARCHITECTURE = "rates.", "limits.", "libraries."
+
 _Values = Mapping[str, Any]
 _Follower = tuple[str, Value, str]
 """A key, its new value, and the key that it follows."""
@@ -45,11 +47,11 @@ def following(base: GpuFile, given: _Values) -> GpuFile:
 
 
 def on_architecture(base: GpuFile, old: GpuFile, new: GpuFile) -> GpuFile:
-    """`base`, which is of the architecture `old`, with the rates and limits that `new` changes."""
+    """`base`, which is of the architecture `old`, with what `new` changes of such figures."""
     changed = {
         name
         for name in (*old.values, *new.values)
-        if name.startswith(("rates.", "limits.")) and old.values.get(name) != new.values.get(name)
+        if name.startswith(_OF_AN_ARCHITECTURE) and old.values.get(name) != new.values.get(name)
     }
 
     def merged(kept: _Values, taken: _Values) -> dict[str, Any]:
@@ -59,6 +61,14 @@ def on_architecture(base: GpuFile, old: GpuFile, new: GpuFile) -> GpuFile:
 
     values, origins = merged(base.values, new.values), merged(base.origins, new.origins)
     return replace(base, values=values, origins=origins)
+
+
+def libraries_alone(architecture: GpuFile) -> GpuFile:
+    """For a file with no base: the libraries run the same kernels on all of an architecture."""
+    values = {k: v for k, v in architecture.values.items() if k.startswith("libraries.")}
+    return replace(
+        architecture, values=values, origins={k: architecture.origins[k] for k in values}
+    )
 
 
 def _in_proportion(base: _Values, given: _Values, now: _Values) -> Iterator[_Follower]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from kernelcast.errors import KernelcastError
+from kernelcast.gpus.libraries import Libraries
 
 OriginKind = Literal["documented", "measured", "fitted", "assumed"]
 
@@ -407,6 +408,8 @@ class Gpu:
     """Without it, forecasts have no power or energy and the limit is not applied."""
     boost_mhz: float | None = None
     """The rated clock, which the driver reports. None where that is `core_mhz`."""
+    libraries: Libraries | None = None
+    """A card from a file has them if it has `timing`."""
 
     @property
     def unprofiled_s(self) -> float:

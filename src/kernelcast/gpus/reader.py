@@ -35,6 +35,7 @@ class GpuFile:
     def to_gpu(self) -> Gpu:
         """The card, once nothing is left to a base. `common.toml` completes its tables."""
         common, tables = _common(), {KEYS[name].section for name in self.values}
+        tables |= {"libraries"} if "timing" in tables else set()
         shared = {name: v for name, v in common.values.items() if KEYS[name].section in tables}
         origins = {name: common.origins[name] for name in shared if name not in self.values}
         label = self.values.get("id", self.path.stem)

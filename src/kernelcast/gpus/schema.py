@@ -8,9 +8,16 @@ from typing import Any, TypeAlias, get_args
 
 from kernelcast.errors import KernelcastError
 from kernelcast.gpus.gpu import Gpu, Limits, Power, Rates, Timing
+from kernelcast.gpus.libraries import Libraries
 
 FORMAT_VERSION = 1
-SECTIONS = {"rates": Rates, "limits": Limits, "timing": Timing, "power": Power}
+SECTIONS = {
+    "rates": Rates,
+    "limits": Limits,
+    "timing": Timing,
+    "power": Power,
+    "libraries": Libraries,
+}
 IDENTITY = ("id", "name", "aliases", "validated")
 """Keys that belong to one card, so that a file never inherits them from its base."""
 LABELS = (*IDENTITY, "arch", "vendor")

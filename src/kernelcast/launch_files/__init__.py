@@ -5,6 +5,7 @@ from kernelcast.launch_files.operators import Operand
 from kernelcast.launch_files.order import compact_order, expand_order
 from kernelcast.launch_files.reader import read_launch_file
 from kernelcast.launch_files.records import (
+    Caller,
     CapturedCard,
     CopyEntry,
     CopyKind,
@@ -18,6 +19,7 @@ from kernelcast.launch_files.records import (
 from kernelcast.launch_files.writer import write_launch_file
 
 __all__ = [
+    "Caller",
     "CapturedCard",
     "CopyEntry",
     "CopyKind",

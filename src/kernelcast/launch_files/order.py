@@ -8,6 +8,8 @@ from kernelcast.errors import KernelcastError
 
 MOST_LAUNCHES = 10_000_000
 NAME = re.compile(r"[\w.-]+")
+WAIT, GRAPH_START, GRAPH_END = MARKS = "|", "[", "]"
+"""The host waits for the card at the first. What lies between the others is one CUDA graph."""
 
 _TOKEN = re.compile(r"(\w+|\{[^{}]*\})\s*\*|([\w.-]+|[^\s,])")
 _MOST_TRIED_PERIODS = 64

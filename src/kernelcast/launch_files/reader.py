@@ -145,6 +145,9 @@ _TABLE = _kind("a table", dict)
 _COUNT = _kind("a whole number or an expression in quotes", int, float, str)
 _WRITTEN = _kind("a number or text in quotes", int, float, bool, str)
 
+_FLAG = _kind("true or false", bool)
+
+_PLACE_KEYS: Mapping[str, _Check] = {"line": _TEXT, "module": _TEXT, "backward": _FLAG}
 _KERNEL_KEYS: Mapping[str, _Check] = {
     "file": _TEXT,
     "kernel": _TEXT,
@@ -162,11 +165,13 @@ _KERNEL_KEYS: Mapping[str, _Check] = {
     "addresses": _table_of(_address),
     "homes": _table_of(_TEXT),
     "triton": _list_of(_TEXT),
+    "compiled": _FLAG,
 }
 _COPY_KEYS: Mapping[str, _Check] = {
     "kind": _choice(*get_args(CopyKind)),
     "bytes": _COUNT,
-    "pinned": _kind("true or false", bool),
+    "pinned": _FLAG,
+    "name": _name,
     "repeat": _COUNT,
 }
 _OPERAND_KEYS: Mapping[str, _Check] = {
@@ -183,11 +188,9 @@ _LIBRARY_KEYS: Mapping[str, _Check] = {
     "writes": _list_of(_operand),
     "settings": lambda key, value: tuple(_table_of(_setting)(key, value).items()),
     "kind": _choice(*get_args(OperatorKind)),
-    "line": _TEXT,
-    "module": _TEXT,
-    "backward": _kind("true or false", bool),
+    "host_calls": _size,
 }
-_ENTRY_KEYS: Mapping[str, _Check] = {"name": _name, "repeat": _COUNT}
+_ENTRY_KEYS: Mapping[str, _Check] = {"name": _name, "repeat": _COUNT, **_PLACE_KEYS}
 _FILE_KEYS: Mapping[str, _Check] = {
     "order": _order,
     "buffers": _table_of(_TEXT),
@@ -198,6 +201,8 @@ _FILE_KEYS: Mapping[str, _Check] = {
     "notes": _list_of(_TEXT),
     "partial": _TEXT,
     "card": _card,
+    "peak_memory_bytes": _size,
+    "whole_program": _FLAG,
 }
 
 
@@ -235,7 +240,13 @@ def _launch_file(document: dict[str, Any]) -> LaunchFile:
     else:
         raise LaunchFileError("launch: there is none; add a [[launch]] table")
     settings = {key: top[key] for key in _FILE_KEYS if key in top}
-    return LaunchFile(_named(entries), **settings, copies=top.get("copy", ()))
+    launches, copies = _named(entries), top.get("copy", ())
+    taken = {each.name for each in launches}
+    for number, copy in enumerate(copies, 1):
+        if copy.name and copy.name in taken:
+            raise LaunchFileError(f"copy[{number}].name: another entry is named '{copy.name}'")
+        taken.add(copy.name)
+    return LaunchFile(launches, **settings, copies=copies)
 
 
 def _entry(prefix: str, table: Mapping[str, Any], common: Mapping[str, Any]) -> Entry:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from kernelcast.errors import LaunchError
 from kernelcast.launch import CacheState
@@ -19,6 +19,15 @@ WrittenShape: TypeAlias = int | str | tuple[int | str, ...]
 
 class LaunchFileError(LaunchError):
     """A mistake in a launch file. The message starts with the file and the key."""
+
+
+class Caller(NamedTuple):
+    """Where a script launched a kernel. These are fields of `KernelEntry`."""
+
+    line: str = ""
+    module: str = ""
+    backward: bool = False
+    compiled: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,6 +60,12 @@ class KernelEntry:
     triton: tuple[str, ...] | None = None
     """Marks a launch that a script's Triton made. These Python statements say what follows its
     constexprs, such as the grid. They run only when the kernel is compiled again."""
+    line: str = ""
+    module: str = ""
+    backward: bool = False
+    """These three are as in `LibraryEntry`."""
+    compiled: bool = False
+    """Whether generated code launched it, which costs the host less than `kernel[grid]` does."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +77,8 @@ class CopyEntry:
     pinned: bool = False
     """Whether the host's memory is page-locked."""
     repeat: int | str = 1
+    name: str = ""
+    """With one, it runs where the order names it."""
 
 
 @dataclass(frozen=True)
@@ -77,13 +94,15 @@ class LibraryEntry:
     settings: tuple[tuple[str, Any], ...] = ()
     """Its other arguments by name, with tuples for lists."""
     kind: OperatorKind | None = None
-    """How it streams through its tensors. With none, it is listed and not forecast."""
+    """Which model gives it a time. With none, it is listed and not forecast."""
     line: str = ""
     """In the script, as in `train.py:12`."""
     module: str = ""
     """In the model, as in `ResNet.layer1.0.conv1`."""
     backward: bool = False
     """Whether autograd called it. `line` and `module` are then those of the forward call."""
+    host_calls: int = 0
+    """Those before it that launch nothing: views, allocations and calls of modules."""
 
 
 Entry: TypeAlias = KernelEntry | LibraryEntry
@@ -116,4 +135,7 @@ class LaunchFile:
     """Why the launches stop before the program's end, such as a crash."""
     card: CapturedCard | None = None
     copies: tuple[CopyEntry, ...] = ()
-    """Those of one run of the sequence, in no order."""
+    """One with no name runs once in each run of the sequence."""
+    peak_memory_bytes: int | None = None
+    whole_program: bool = False
+    """Whether it holds a program's set-up too, so that the step which repeats is looked for."""

@@ -1,1 +1,1 @@
-"""Forecasts of a framework's own operators, from their tensors and the card's figures."""
+"""Forecasts of libraries' operators, from their tensors and the card's figures."""

@@ -138,6 +138,8 @@ def _of_launch_file(path: Path) -> Workload:
         partial=content.partial,
         card=content.card,
         transfers=content.copies,
+        peak_memory_bytes=content.peak_memory_bytes,
+        whole_program=content.whole_program,
     )
 
 

@@ -5,12 +5,13 @@ import re
 from collections import ChainMap
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 from kernelcast.binding.arguments import in_order
 from kernelcast.errors import CompileError, InstallationError, KernelcastError, LaunchError
 from kernelcast.launch import Argument, Keyword, Launch, Pointer
 from kernelcast.launch_files import CopyEntry, LaunchFileError, expand_order
-from kernelcast.launch_files.order import repeated
+from kernelcast.launch_files.order import MARKS, repeated
 from kernelcast.toolchain import BuildOptions, KernelBinary, build
 from kernelcast.workload import argument_notation, notation
 from kernelcast.workload.argument_notation import Memory, Scope
@@ -22,6 +23,7 @@ from kernelcast.workload.recorded_triton import changes_of, recompiled
 from kernelcast.workload.triton_launch import TritonRequest
 from kernelcast.workload.variants import Rejected, Variant, only_variant
 
+MARK_TURNS = {mark: -number for number, mark in enumerate(MARKS, 1)}
 _USED, _DECLARED = re.compile(r"@(\w+)"), re.compile(r"@(\w+)\s*:")
 
 
@@ -37,6 +39,9 @@ class Launches:
         self._binaries: dict[str, KernelBinary] = {}
         self.order, self.notes = [0], (*workload.partial_note, *workload.notes)
         """`order` holds indices of the entries, with every repeat written out."""
+        self.turns = self.order
+        """`order` with the marks and the named copies, as the numbers in `MARK_TURNS` and, after
+        those of the entries, the copies' own."""
         if not workload.stored:
             return
         with self.at():
@@ -47,7 +52,8 @@ class Launches:
                     if not re.fullmatch(r"\w+", name):
                         raise KernelcastError("a name is made of letters, digits and underscores")
                     self._scope.buffers[name] = argument_notation.memory(text, self._scope)
-            self.order = self._order()
+            self.turns, count = self._turns(), len(workload.entries)
+            self.order = [each for each in self.turns if 0 <= each < count]
         running = set(self.order)
         self._declarers = {
             name: index
@@ -219,8 +225,9 @@ class Launches:
             raise LaunchError(f"{where}: no buffer is named '{name}'; list it under [buffers]")
         return Pointer(name, self._contents[text] if text else self._scope.buffers[name])
 
-    def transfers(self) -> Iterator[tuple[CopyEntry, int, int]]:
-        """Each copy with its bytes, and how often it runs in all."""
+    def transfers(self) -> Iterator[tuple[int, CopyEntry, int, int]]:
+        """Each copy that runs: its number in `turns`, itself, its bytes, and how often it runs in
+        all if it has no name."""
         workload, count = self.workload, notation.whole_number
         for number, each in enumerate(workload.transfers * (workload.picked is None), 1):
             with self.at():
@@ -228,7 +235,8 @@ class Launches:
                 size_bytes = count(f"{key}.bytes", each.bytes, names, least=0)
                 times = count(f"{key}.repeat", each.repeat, names, least=0)
             if times:
-                yield each, size_bytes, times * count("repeat", workload.repeat, names, least=1)
+                times *= count("repeat", workload.repeat, names, least=1) * (not each.name)
+                yield len(workload.entries) + number - 1, each, size_bytes, times
 
     def _symbols(self, index: int, names: Names) -> Iterator[Keyword]:
         for name, given in self.kernels[index].symbols.items():
@@ -252,12 +260,17 @@ class Launches:
         words = set(re.findall(r"\w+", str(texts)))
         return [name for name in added if name not in words]
 
-    def _order(self) -> list[int]:
+    def _turns(self) -> list[int]:
         workload, names, runs, held = self.workload, self._scope.names, {}, 0
         if workload.picked is not None:
             return [workload.picked]
-        for index, entry in enumerate(workload.entries):
-            key = self._key(index, "repeat")
+        keyed: list[tuple[str, Any]] = [
+            *((self._key(n, "repeat"), each) for n, each in enumerate(workload.entries)),
+            *((f"copy[{n}].repeat", each) for n, each in enumerate(workload.transfers, 1)),
+        ]
+        for index, (key, entry) in enumerate(keyed):
+            if not entry.name:
+                continue
             times = notation.whole_number(key, entry.repeat, names, least=0)
             with about(key):
                 runs[entry.name] = repeated([index], times, held)
@@ -265,14 +278,14 @@ class Launches:
         with about("order"):
             order = expand_order(
                 " ".join(runs) if workload.order is None else workload.order,
-                runs,
+                runs | {mark: [turn] for mark, turn in MARK_TURNS.items()},
                 lambda text: notation.whole_number(f"{text}*", text, names, least=0),
             )
         times = notation.whole_number("repeat", workload.repeat, names, least=1)
         timed = {n for n, x in enumerate(workload.entries) if getattr(x, "kind", True)}
         if timed.isdisjoint(order):
             key = "launch" if workload.order is None else "order"
-            raise LaunchError(f"{key}: no kernel is launched, and library calls are not forecast")
+            raise LaunchError(f"{key}: no kernel is launched, and no library call has a kind")
         with about("repeat"):
             return repeated(order, times)
 

@@ -38,6 +38,10 @@ class WrittenLaunch:
     addresses: Mapping[str, int] = field(default_factory=dict)
     homes: Mapping[str, str] = field(default_factory=dict)
     triton: tuple[str, ...] | None = None
+    line: str = ""
+    module: str = ""
+    backward: bool = False
+    compiled: bool = False
 
     @property
     def is_triton_source(self) -> bool:
@@ -83,6 +87,8 @@ class Workload:
     """This and the last are a `LaunchFile`'s."""
     transfers: tuple[CopyEntry, ...] = ()
     """Its `copies`."""
+    peak_memory_bytes: int | None = None
+    whole_program: bool = False
     recompiles: bool = False
     """Whether kernels that a script recorded may be compiled again, which runs the file's code."""
 
@@ -124,7 +130,7 @@ class Workload:
         """For a feature that looks into a kernel's code."""
         if not running:
             raise LaunchError(
-                f"{self.path} runs only PyTorch's own operators, whose code cannot be seen; "
+                f"{self.path} runs only libraries' operators, whose code cannot be seen; "
                 "use 'predict' on it"
             )
 

@@ -17,7 +17,6 @@ from kernelcast.forecast import Forecast, Limiter, SequenceForecast
 from kernelcast.forecaster.forecaster import Forecaster
 from kernelcast.gpus import Gpu, held_at
 from kernelcast.launch import CacheState, Dim3
-from kernelcast.operators.streaming import STREAMING
 from kernelcast.support.executor import run_tasks
 from kernelcast.support.workers import Crash
 from kernelcast.tuning.worker import reason_of
@@ -136,7 +135,7 @@ def _sequence(forecaster: Forecaster, gpu: Gpu, model: str) -> _Sequence:
 
 
 def _kernel_order(total: SequenceForecast) -> list[int]:
-    return [n for n in total.order if total.launches[n].forecast.model != STREAMING]
+    return [n for n in total.order if not total.launches[n].operator]
 
 
 def _profiled(forecast: Forecast, roofline: Forecast, notes: Iterable[str]) -> KernelForecast:

@@ -19,6 +19,7 @@ from kernelcast.capture.records import CaptureError
 from kernelcast.emulator.runs import SECOND
 from kernelcast.gpus import Gpu
 from kernelcast.launch import Launch
+from kernelcast.launch_files import Caller
 
 _MOST_STORED_BYTES = 2 << 30
 """Beyond them, no further version of an allocation is kept. Its first always is."""
@@ -104,6 +105,7 @@ class Device:
         raw: bytes,
         from_graph: bool,
         triton: tuple[str, ...] | None = None,
+        caller: Caller | None = None,
     ) -> Uses:
         """`raw` holds the parameters, laid out as the kernel takes them."""
         call, uses = self._bind(kernel, shape, raw)
@@ -118,7 +120,8 @@ class Device:
             with self._executor.with_reserve() if first else contextlib.nullcontext():
                 texts = [(held, self._text(held)) for held in uses.steering]
             contents = tuple((held, text) for held, text in texts if text)
-            self.recording.add(Recorded(_as_recorded(call, uses), contents, triton), from_graph)
+            recorded = Recorded(_as_recorded(call, uses), contents, triton, caller)
+            self.recording.add(recorded, from_graph)
         self.results.launch(call, uses)
         return uses
 

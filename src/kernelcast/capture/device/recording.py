@@ -11,6 +11,7 @@ from kernelcast.capture.device.memory import Allocation
 from kernelcast.capture.device.store import Store
 from kernelcast.capture.device.values import Recorded
 from kernelcast.launch_files import CopyEntry, LibraryEntry
+from kernelcast.launch_files.order import GRAPH_END, GRAPH_START, WAIT
 
 _MOST_UNKNOWN_READS = 20_000
 
@@ -26,8 +27,8 @@ class RecordedOperator:
         return self.entry.library
 
 
-Step: TypeAlias = Recorded | RecordedOperator | LibraryEntry
-"""An entry gets its name when it is written."""
+Step: TypeAlias = Recorded | RecordedOperator | LibraryEntry | CopyEntry | str
+"""An entry gets its name when it is written. Text is one of the marks of an order."""
 
 
 @dataclass(frozen=True)
@@ -48,11 +49,11 @@ class Recording:
     choices: Choices
     store: Store
     steps: list[Step] = field(default_factory=list)
-    copies: Counter[CopyEntry] = field(default_factory=Counter)
     notes: dict[str, None] = field(default_factory=dict)
     kept: int = 0
     operators: int = 0
-    """Those of PyTorch's that get a time."""
+    """The library calls that get a time."""
+    peak_memory_bytes: int = 0
     from_graphs: int = 0
     passed_over: int = 0
     unknown_reads: int = 0
@@ -72,6 +73,7 @@ class Recording:
     """The process that is being answered, and those above it, whose ranges hold for it too."""
     _open_ranges: Counter[int] = field(default_factory=Counter)
     _skipped: int = 0
+    _in_graph: bool = False
     _named: dict[DeviceKernel, bool] = field(default_factory=dict)
     _kept_of: Counter[Hashable] = field(default_factory=Counter)
     _distinct: dict[Step, Step] = field(default_factory=dict)
@@ -111,6 +113,7 @@ class Recording:
         return False
 
     def add(self, launch: Recorded, from_graph: bool) -> None:
+        self.mark_graph(from_graph)
         self._append(launch)
         self.kept += 1
         self.from_graphs += from_graph
@@ -123,6 +126,7 @@ class Recording:
 
     def add_operator(self, operator: RecordedOperator, from_graph: bool) -> None:
         if self._wants_other(operator.library):
+            self.mark_graph(from_graph)
             self._append(operator)
             self.operators += bool(operator.entry.kind)
             self.from_graphs += bool(operator.entry.kind) and from_graph
@@ -134,7 +138,21 @@ class Recording:
 
     def add_copy(self, copy: CopyEntry) -> None:
         if self._wants_other(copy):
-            self.copies[copy] += 1
+            self.steps.append(self._distinct.setdefault(copy, copy))
+
+    def add_wait(self) -> None:
+        if self.steps and self.steps[-1] != WAIT and self.in_range:
+            self.steps.append(WAIT)
+
+    def mark_graph(self, inside: bool) -> None:
+        if inside != self._in_graph:
+            self._in_graph = inside
+            self.steps.append(GRAPH_START if inside else GRAPH_END)
+
+    def hold(self, size_bytes: int) -> None:
+        """So much of the card's memory is in use now."""
+        if self.in_range:
+            self.peak_memory_bytes = max(self.peak_memory_bytes, size_bytes)
 
     def _wants_other(self, kind: Hashable) -> bool:
         """Work that is no kernel's launch."""

@@ -9,6 +9,7 @@ from kernelcast.capture.device.code import DeviceKernel
 from kernelcast.capture.device.contents import Rows
 from kernelcast.capture.device.memory import Allocation
 from kernelcast.launch import Dim3
+from kernelcast.launch_files import Caller
 
 MAP_BYTES = 128
 _MAP = struct.Struct("<8sQ")
@@ -111,7 +112,8 @@ class Recorded:
     contents: tuple[tuple[Held, str], ...]
     """What steers it, as a launch file spells that."""
     triton: tuple[str, ...] | None = None
-    """As in `KernelEntry`."""
+    caller: Caller | None = None
+    """These two are as in `KernelEntry`."""
 
 
 class Handles:

@@ -16,6 +16,7 @@ from kernelcast.errors import LaunchError
 from kernelcast.forecaster.admission import admit
 from kernelcast.gpus import occupancy
 from kernelcast.launch import Launch
+from kernelcast.launch_files import Caller
 from kernelcast.toolchain.cache import CacheEntry
 from kernelcast.toolchain.call_sites import has_commented_callers
 from kernelcast.toolchain.cubin import Cubin
@@ -74,10 +75,12 @@ def kernel_steering(script: Script, **launch: Any) -> list[int]:
 
 
 @request
-def launch_kernel(script: Script, rules: list[str], from_graph: bool, **launch: Any) -> list[int]:
+def launch_kernel(
+    script: Script, rules: list[str], place: Sequence[Any], **launch: Any
+) -> list[int]:
     """The allocations that it may write. `rules` are a `KernelEntry`'s `triton`."""
     kernel, shape, raw = launch_parts(script, **launch)
-    uses = script.device.launch(kernel, shape, raw, from_graph, tuple(rules))
+    uses = script.device.launch(kernel, shape, raw, script.in_graph, tuple(rules), Caller(*place))
     passed = dict(zip((p.name for p in kernel.binary.parameters), launch["values"], strict=True))
     if kernel.effects.stores_tensors and passed.get("global_scratch"):
         # It makes tensor maps there, and the SASS does not tell which buffers those point to.

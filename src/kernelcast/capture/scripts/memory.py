@@ -13,6 +13,11 @@ def allocate(script: Script, size_bytes: int, dtype: str | None = None) -> int:
 
 
 @request
+def held(script: Script, size_bytes: int) -> None:
+    script.device.recording.hold(size_bytes)
+
+
+@request
 def free(script: Script, address: int) -> None:
     script.device.free(script.place(address)[0])
 

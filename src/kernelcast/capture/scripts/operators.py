@@ -41,11 +41,19 @@ def operator(script: Script, number: int) -> None:
 @request
 def replaying(script: Script, now: bool) -> None:
     script.in_graph = now
+    script.device.recording.mark_graph(False)
 
 
 @request
-def copy(script: Script, kind: CopyKind, size_bytes: int, pinned: bool) -> None:
+def wait(script: Script) -> None:
+    script.device.recording.add_wait()
+
+
+@request
+def copy(script: Script, kind: CopyKind, size_bytes: int, pinned: bool, waits: bool) -> None:
     script.device.recording.add_copy(CopyEntry(kind, size_bytes, bool(pinned)))
+    if waits and not script.in_graph:
+        wait(script)
 
 
 @request

@@ -38,12 +38,12 @@ def begin_trial(script: Script) -> None:
 
 @request
 def end_trial(script: Script, cache: CacheState | None = None) -> float | None:
-    """With `cache`, the seconds that its work takes, if all of that has a forecast."""
+    """With `cache`, the seconds that its work takes on the card, if all of that has a forecast."""
     device, trial = script.device, script.device.recording
     device.recording = script.set_aside.pop()
     if not cache:
         return None
-    if not trial.steps and not trial.copies:
+    if not trial.steps:
         return device.gpu.launch_s
     try:
         with scratch_folder() as folder, smaller_samples():
@@ -52,4 +52,4 @@ def end_trial(script: Script, cache: CacheState | None = None) -> float | None:
     except KernelcastError:
         return None
     assert isinstance(forecast, SequenceForecast)
-    return None if forecast.not_forecast else forecast.time_s
+    return None if forecast.not_forecast else forecast.time_s - forecast.host_wait_s

@@ -22,7 +22,8 @@ _Row: TypeAlias = tuple[str, str, str, str, str, str, str]
 
 
 def sequence_document(total: SequenceForecast) -> Document:
-    document = asdict(replace(total, launches=(), order=()))
+    document = asdict(replace(total, launches=(), order=(), step=None, timeline=None))
+    del document["timeline"]
     if len(total.order) > 1:
         document |= dict.fromkeys(_OF_ONE_LAUNCH)
     distinct = {id(each.forecast): each.forecast for each in total.launches}

@@ -19,6 +19,7 @@ def allocate(process: Process, size_bytes: int, kind: Kind = "device") -> Alloca
         )
         raise CallError(Status.OUT_OF_MEMORY)
     allocation = device.allocate(size_bytes, kind)
+    device.recording.hold(device.space.used_bytes)
     if kind != "device":
         process.shared.map(allocation)
     return allocation

@@ -12,6 +12,7 @@ def _entered(process: Process, text: int, event: int) -> str:
         text = message if kind in (_ASCII, _REGISTERED) else 0
     name = process.host.text(text).decode(errors="replace") if text else ""
     process.recording.enter(name)
+    process.recording.hold(process.device.space.used_bytes)
     return name
 
 

@@ -62,6 +62,12 @@ def setting() -> dict[str, Any]:
     return found
 
 
+def asked(field: str) -> Any:
+    """By its name in `cudaDeviceProp`. The capture then holds only for cards that say the same."""
+    later("told", fields=[field])
+    return setting()["properties"][field]
+
+
 def _payload(fields: dict[str, Any]) -> bytes:
     text = json.dumps(fields).encode()
     return struct.pack("<Q", len(text)) + text

@@ -1,4 +1,4 @@
-"""Runs what Inductor would replay as a CUDA graph as plain launches."""
+"""Runs what Inductor would replay as a CUDA graph each time, and marks its work as a graph's."""
 
 from __future__ import annotations
 
@@ -8,10 +8,16 @@ from typing import Any
 from kernelcast_guest import link
 
 
-def _as_it_is(model: Any, *_: Any, **__: Any) -> Any:
-    link.tell("note", text="torch.compile's CUDA graphs are timed as launches on a stream")
-    return model
+def _marked(model: Any, *_: Any, **__: Any) -> Any:
+    def replay(inputs: Any) -> Any:
+        link.tell("replaying", now=True)
+        try:
+            return model(inputs)
+        finally:
+            link.tell("replaying", now=False)
+
+    return replay
 
 
 def install() -> None:
-    vars(sys.modules["torch._inductor.compile_fx"])["cudagraphify"] = _as_it_is
+    vars(sys.modules["torch._inductor.compile_fx"])["cudagraphify"] = _marked

@@ -41,9 +41,14 @@ def install() -> None:
             _current.call = outer
 
 
+def is_jit(source: Any) -> bool:
+    """Whether the launch that is being made went through `kernel[grid](...)`."""
+    return bool(_current.call and _current.call[0] is getattr(source, "fn", None))
+
+
 def rules(source: Any) -> list[str]:
     """Python statements that give them for other values, for the launch that is being made."""
-    if not _current.call or _current.call[0] is not getattr(source, "fn", None):
+    if not _current.call or not is_jit(source):
         return []
     _, given, grid = _current.call
     if not _current.heuristics and not callable(grid):

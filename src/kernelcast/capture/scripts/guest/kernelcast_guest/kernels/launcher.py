@@ -55,12 +55,15 @@ class Launcher:
             prepare()
             trials.rehearse(code.cubin, launch)
             return
-        rules = calls.rules(self._source)
+        rules, places = calls.rules(self._source), _of_pytorch("places")
+        place = (
+            *(places.here()[:3] if places else ("", "", False)),
+            not calls.is_jit(self._source),
+        )
 
         def run() -> None:
             prepare()
-            replayed = bool(graphs and graphs.is_replaying())
-            written = link.ask("launch_kernel", rules=rules, from_graph=replayed, **launch)
+            written = link.ask("launch_kernel", rules=rules, place=place, **launch)
             if storage:
                 storage.after_launch(tensors, written)
 

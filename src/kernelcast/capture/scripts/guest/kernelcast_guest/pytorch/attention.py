@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 
-from kernelcast_guest.pytorch import card
+from kernelcast_guest import link
 from kernelcast_guest.pytorch.device import C, Layout
 from kernelcast_guest.pytorch.fused import Fused
 
 aten: Any = torch.ops.aten
 _HALVES = (torch.float16, torch.bfloat16)
-_MOST_FLASH_WIDTH = 256
+_MOST_FLASH_WIDTH, _CUDNN_FIRST_AFTER = 256, 91500
 
 
 def attention(
@@ -65,7 +66,7 @@ def _kernels(
     query: Any, key: Any, value: Any, mask: Any, causal: bool, grouped: bool
 ) -> Iterator[str]:
     """Those that can run it, best first, by the conditions in PyTorch's sdp_utils.cpp."""
-    tensors, is_ampere = (query, key, value), card.asked("major") >= 8
+    tensors, is_ampere = (query, key, value), link.asked("major") >= 8
     if any(x.dim() != 4 or not x.numel() or x.stride(3) != 1 for x in tensors):
         return
     if len({(x.shape[0], x.dtype) for x in tensors}) > 1 or key.shape[1:3] != value.shape[1:3]:
@@ -76,11 +77,19 @@ def _kernels(
     tensor_cores = is_ampere and query.dtype in _HALVES and max(widths) <= _MOST_FLASH_WIDTH
     square = not causal or query.shape[2] == key.shape[2]
     plain = mask is None and square and widths[0] == widths[2]
+    aligned = not any(width * query.dtype.itemsize % 16 for width in widths)
+    by_cudnn = C._get_cudnn_sdp_enabled() and tensor_cores and aligned
+    if by_cudnn and key.shape[2] > 1 and _prefers_cudnn():
+        yield "cudnn"
     if C._get_flash_sdp_enabled() and tensor_cores and plain:
         yield "flash"
     types = (torch.float32, *_HALVES[: 1 + is_ampere])
-    aligned = not any(width * query.dtype.itemsize % 16 for width in widths)
     if C._get_mem_efficient_sdp_enabled() and query.dtype in types and aligned and same_heads:
         yield "efficient"
-    if C._get_cudnn_sdp_enabled() and tensor_cores and aligned:
+    if by_cudnn:
         yield "cudnn"
+
+
+def _prefers_cudnn() -> bool:
+    is_new = link.asked("major") in (9, 10) and torch.backends.cudnn.version() > _CUDNN_FIRST_AFTER
+    return is_new and os.environ.get("TORCH_CUDNN_SDPA_DEPRIORITIZED") != "1"

@@ -10,6 +10,8 @@ from typing import Any
 import torch
 
 from kernelcast_guest import link
+from kernelcast_guest.link import asked
+from kernelcast_guest.pytorch import records
 from kernelcast_guest.pytorch.device import C, means_card
 from kernelcast_guest.pytorch.patches import always, put, unsupported
 
@@ -36,14 +38,8 @@ _FIELDS = {
     "pci_domain_id": "pciDomainID",
 }
 _SENSORS = "utilization memory_usage temperature power_draw device_memory_used"
-_CUDA_VERSION, _CUDNN_VERSION = "12.8", 91002
+_CUDA_VERSION, _CUDNN_VERSION = "12.8", 92000 if torch.__version__ >= "2.11" else 91002
 """What a CPU wheel says that it was built with."""
-
-
-def asked(field: str) -> Any:
-    """By its name in `cudaDeviceProp`. The capture then holds only for cards that say the same."""
-    link.later("told", fields=[field])
-    return link.setting()["properties"][field]
 
 
 def capability() -> tuple[int, int]:
@@ -117,7 +113,7 @@ def install() -> None:
         _cuda_getDeviceCount=always(1),
         _cuda_getDevice=always(0),
         _cuda_setDevice=_choose,
-        _cuda_synchronize=always(None),
+        _cuda_synchronize=records.wait,
         _cuda_ipc_collect=always(None),
         _cuda_hasPrimaryContext=always(True),
         _cuda_set_sync_debug_mode=always(None),
@@ -129,5 +125,5 @@ def install() -> None:
         _accelerator_setDeviceIndex=_choose,
         _accelerator_exchangeDevice=_choose,
         _accelerator_maybeExchangeDevice=_choose,
-        _accelerator_synchronizeDevice=always(None),
+        _accelerator_synchronizeDevice=records.wait,
     )

@@ -17,6 +17,7 @@ from kernelcast_guest.pytorch import (
     dynamic,
     hosts,
     operators,
+    places,
     readback,
     transfers,
 )
@@ -114,6 +115,7 @@ def _on_card(call: Call, args: Any, kwargs: dict[str, Any]) -> Any:
         with observed():
             return op._op_dk(C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
     if traits.is_view:
+        places.count_call()
         return op(*args, **kwargs)
     if traits.name in _SPECIAL:
         return _SPECIAL[traits.name](call)

@@ -96,5 +96,5 @@ def pack_sequences(call: Call) -> Any:
 def _record(call: Call, made: list[torch.Tensor]) -> None:
     reads = [(k, Operand.of(v)) for k, v in zip(call.names, call.tensors) if is_on_card(v)]
     writes = [("result", Operand.of(each)) for each in leaves(made, torch.Tensor)]
-    records.operator(call.traits.name, None, reads, writes, {}, places.here())
+    records.operator(call.traits.name, call.traits.kind, reads, writes, {}, places.here())
     records.copy("to_host", 8, pinned=True)

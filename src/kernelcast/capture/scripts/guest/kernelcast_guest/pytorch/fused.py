@@ -12,6 +12,7 @@ from kernelcast_guest.pytorch import costs, operators, randomness
 from kernelcast_guest.pytorch.blocks import Operand
 from kernelcast_guest.pytorch.contents import BYTE_S
 from kernelcast_guest.pytorch.device import C, Layout, unobserved
+from kernelcast_guest.pytorch.kinds import kind_by_name
 from kernelcast_guest.pytorch.operators import Input, Operation, widened
 from kernelcast_guest.pytorch.steps import Work
 
@@ -43,7 +44,8 @@ def _submit(
         )
         results = tuple(each.on_card() for each in made)
         work, outputs = Work(compute, cost_s, name, seed), list(map(Operand.of, results))
-        operators.submit(Operation(name, None, inputs, outputs, fused.settings, work))
+        kind = kind_by_name(name.partition("::")[2])
+        operators.submit(Operation(name, kind, inputs, outputs, fused.settings, work))
     return results
 
 

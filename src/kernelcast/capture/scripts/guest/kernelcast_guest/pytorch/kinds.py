@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from typing import Any
 
 import torch
@@ -27,7 +28,10 @@ _DRAWS = names("""
 """)
 _COPIES = names("""
     copy _to_copy clone cat stack repeat flip roll constant_pad_nd _foreach_copy slice_backward
-    select_backward slice_scatter select_scatter
+    select_backward slice_scatter select_scatter diagonal_backward diagonal_scatter unfold_backward
+    as_strided_scatter im2col col2im pixel_shuffle pixel_unshuffle channel_shuffle diag_embed rot90
+    reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d
+    replication_pad3d block_diag tril_indices triu_indices split_with_sizes_copy _chunk_cat
 """)
 _ELEMENTWISE = names("""
     gelu gelu_backward silu silu_backward mish mish_backward relu threshold threshold_backward
@@ -37,13 +41,48 @@ _ELEMENTWISE = names("""
     _prelu_kernel where masked_fill tril triu native_dropout native_dropout_backward floor_divide
     rsub complex polar mse_loss_backward lerp addcmul addcdiv clamp eq ne lt le gt ge __lshift__
     __rshift__ __ilshift__ __irshift__ _fused_adam _fused_adamw _fused_sgd _fused_adagrad
-    _amp_foreach_non_finite_check_and_unscale _amp_update_scale
+    _amp_foreach_non_finite_check_and_unscale _amp_update_scale _prelu_kernel_backward
+    glu_backward smooth_l1_loss_backward huber_loss_backward binary_cross_entropy_backward
+    linalg_cross isin bucketize searchsorted hardshrink_backward softshrink_backward masked_scatter
 """)
 _REDUCTIONS = names("""
     sum nansum mean prod amax amin aminmax max min argmax argmin any all var std var_mean std_mean
     linalg_vector_norm norm _softmax _log_softmax _softmax_backward_data _log_softmax_backward_data
+    _safe_softmax logsumexp count_nonzero nonzero trace dist mse_loss smooth_l1_loss huber_loss
+    binary_cross_entropy binary_cross_entropy_with_logits _foreach_norm _foreach_max _foreach_powsum
+    _weight_norm_interface _weight_norm_interface_backward dot vdot allclose equal
 """)
-_REDUCING = names("_foreach_norm _foreach_max _foreach_powsum")
+_BY_NAME = {
+    "fill": _FILLS,
+    "random": _DRAWS,
+    "copy": _COPIES,
+    "product": names("""
+        mm addmm bmm baddbmm mv addmv _int_mm _scaled_mm _scaled_mm_v2 _addmm_activation
+    """),
+    "convolution": names("convolution _convolution convolution_backward"),
+    "gather": names("""
+        embedding index index_select gather take nll_loss_forward nll_loss2d_forward _unsafe_index
+        repeat_interleave _embedding_bag _embedding_bag_forward_only
+    """),
+    "scatter": names("""
+        index_put _index_put_impl _unsafe_index_put index_add index_copy index_fill index_reduce put
+        scatter scatter_add scatter_reduce embedding_dense_backward _embedding_bag_backward
+        nll_loss_backward nll_loss2d_backward bincount histc
+    """),
+    "scan": names("cumsum cumprod cummax cummin logcumsumexp"),
+    "sort": names("""
+        sort topk kthvalue median multinomial randperm _unique _unique2 unique_consecutive
+    """),
+}
+_BY_PATTERN = {
+    "norm": r"native_(layer|group|batch)_norm(_backward)?|_native_batch_norm_legit.*|"
+    r"cudnn_batch_norm(_backward)?|_fused_rms_norm(_backward)?",
+    "attention": r"_scaled_dot_product_(flash|efficient|cudnn)_attention(_backward)?",
+    "pooling": r"_?(adaptive_)?(max|avg)_pool\dd.*|_?upsample_.*|grid_sampler_\dd(_backward)?",
+    "recurrent": r"_cudnn_rnn(_backward)?",
+    "elementwise": r"_thnn_fused_(lstm|gru)_cell(_backward)?",
+    "copy": r"re(flec|plica)tion_pad\dd_backward",
+}
 _RANKING = names("topk sort argsort argmax argmin max min multinomial kthvalue")
 _UNDECLARED_WRITES = {"native_batch_norm": ("running_mean", "running_var")}
 
@@ -89,13 +128,20 @@ class Traits:
 
     def _kind(self) -> str | None:
         """As `kind` in a launch file."""
-        for kind, stems in (("fill", _FILLS), ("random", _DRAWS), ("copy", _COPIES)):
-            if self.stem in stems:
-                return kind
-        mapped = self.is_pointwise or self.stem in _ELEMENTWISE or self.is_for_lists
-        if self.stem == "equal" or (not mapped and self.stem in _REDUCTIONS):
+        if kind := kind_by_name(self.stem):
+            return kind
+        if self.stem.startswith("_foreach_") and self.stem in _REDUCTIONS:
             return "reduction"
-        return "elementwise" if mapped and self.stem not in _REDUCING else None
+        mapped = self.is_pointwise or self.stem in _ELEMENTWISE or self.is_for_lists
+        if self.stem in ("equal", "allclose") or (not mapped and self.stem in _REDUCTIONS):
+            return "reduction"
+        return "elementwise" if mapped else None
+
+
+def kind_by_name(stem: str) -> str | None:
+    listed = (kind for kind, stems in _BY_NAME.items() if stem in stems)
+    matched = (kind for kind, pattern in _BY_PATTERN.items() if re.fullmatch(pattern, stem))
+    return next(listed, None) or next(matched, None)
 
 
 traits_of = functools.cache(Traits)

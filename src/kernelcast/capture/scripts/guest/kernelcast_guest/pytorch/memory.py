@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from kernelcast_guest.pytorch import card
+from kernelcast_guest import link
 from kernelcast_guest.pytorch.device import C
 from kernelcast_guest.pytorch.patches import always, put
 
@@ -19,15 +19,22 @@ _EVENTS = "num_alloc_retries num_ooms max_split_size num_device_alloc num_device
 
 
 class _Usage:
-    current = peak = allocated = freed = 0
+    current = peak = allocated = freed = _told = 0
 
     def add(self, size_bytes: int) -> None:
         rounded = -(-abs(size_bytes) // _GRAIN_BYTES) * _GRAIN_BYTES
         if size_bytes > 0:
             self.current, self.allocated = self.current + rounded, self.allocated + rounded
             self.peak = max(self.peak, self.current)
+            if self.current > self._told:
+                self.tell()
         else:
             self.current, self.freed = self.current - rounded, self.freed + rounded
+
+    def tell(self) -> None:
+        """From here on, kernelcast hears of each new peak."""
+        self._told = self.current
+        link.later("held", size_bytes=self.current)
 
     def reset_peak(self, *_: Any) -> None:
         self.peak = self.current
@@ -45,7 +52,7 @@ def _statistics(*_: Any) -> dict[str, Any]:
 
 
 def _free_and_total(*_: Any, **__: Any) -> tuple[int, int]:
-    total = card.asked("totalGlobalMem")
+    total = link.asked("totalGlobalMem")
     return max(total - usage.current, 0), total
 
 

@@ -21,6 +21,7 @@ from kernelcast_guest.pytorch.steps import Computation, Compute, View, Work
 
 _UNRECORDED = names("device layout pin_memory generator non_blocking size")
 _TAKE_HOST_TENSORS = names("indices lengths batch_sizes scalars state_steps")
+_SUMMING = (None, "reduction", "product", "convolution", "attention", "norm", "pooling", "scan")
 
 
 class Input(NamedTuple):
@@ -59,6 +60,7 @@ def run(call: Call, recorded: bool = True) -> Any:
     )
     outputs = [Operand.of(each) for each in made]
     if traits.stem in ALLOCATING:
+        places.count_call()
         return returned
     at_cost = costs.cost_s(call, layouts, made_layouts)
     seed = randomness.next_seed(call.get("generator")) if traits.is_random else None
@@ -124,7 +126,7 @@ def allows_tf32(operation: str) -> bool:
 def _on_cpu(call: Call) -> Compute:
     """A card sums in FP32, and a CPU's 16-bit products are very slow."""
     function, traits = call.on("cpu"), call.traits
-    widens = traits.kind in (None, "reduction") and traits.is_aten and not traits.ranks
+    widens = traits.kind in _SUMMING and traits.is_aten and not traits.ranks
     written = [name in traits.written for name in call.names]
 
     def compute(tensors: list[torch.Tensor]) -> list[torch.Tensor]:

@@ -17,6 +17,7 @@ from kernelcast_guest.pytorch.device import C
 _MOST_REMEMBERED = 1 << 18
 _LIBRARIES = (str(Path(__file__).parents[1]), sysconfig.get_paths()["stdlib"], "<")
 _MODULE_CALL = torch.nn.Module._call_impl.__code__
+_OPTIMISER = "Optimizer.step"
 _START = Path.cwd()
 _paths: weakref.WeakKeyDictionary[torch.nn.Module, dict[int, str]] = weakref.WeakKeyDictionary()
 
@@ -25,6 +26,15 @@ class Place(NamedTuple):
     line: str
     module: str
     backward: bool
+    host_calls: int = 0
+
+
+class _Since:
+    """The last operator."""
+
+    calls = 0
+    modules: frozenset[int] = frozenset()
+    optimisers = 0
 
 
 _forward: dict[int, Place] = {}
@@ -57,17 +67,32 @@ def script_line() -> str:
     return _walk()[0] or Path(sys.argv[0]).name
 
 
+def count_call() -> None:
+    """Of one that costs the host time, and launches nothing."""
+    _Since.calls += 1
+
+
+def note_range(name: str, change: int) -> None:
+    """PyTorch puts a range around each step of an optimiser."""
+    _Since.optimisers += change * name.startswith(f"{_OPTIMISER}#")
+
+
 def here() -> Place:
-    node = C._current_autograd_node()
+    node, host_calls = C._current_autograd_node(), _Since.calls
+    _Since.calls = 0
     if node is not None and (known := _forward.get(node._sequence_nr())):
-        return known
+        return known._replace(host_calls=host_calls)
     line, calls = _walk()
-    module = _module_path(calls[-1].f_locals["self"], calls[0].f_locals["self"]) if calls else ""
+    modules = [each.f_locals["self"] for each in calls]
+    module = (
+        _module_path(modules[-1], modules[0]) if calls else _OPTIMISER * bool(_Since.optimisers)
+    )
+    before, _Since.modules = _Since.modules, frozenset(map(id, modules))
     if calls or (node is None and torch.is_grad_enabled()):
         if len(_forward) > _MOST_REMEMBERED:
             _forward.clear()
         _forward.setdefault(C._autograd._get_sequence_nr() - 1, Place(line, module, True))
-    return Place(line, module, node is not None)
+    return Place(line, module, node is not None, host_calls + len(_Since.modules - before))
 
 
 def _module_path(root: torch.nn.Module, module: torch.nn.Module) -> str:

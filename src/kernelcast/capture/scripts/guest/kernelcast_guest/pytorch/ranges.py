@@ -9,14 +9,21 @@ from typing import Any
 import torch
 
 from kernelcast_guest import link
+from kernelcast_guest.pytorch import places
+from kernelcast_guest.pytorch.memory import usage
 from kernelcast_guest.pytorch.patches import always, put, wrap
 
 _local, _handles = threading.local(), itertools.count(1)
 _started: dict[int, str] = {}
 
 
+def _enter(name: str) -> None:
+    link.later("enter_range", name=name)
+    usage.tell()
+
+
 def _push(name: str) -> int:
-    link.later("enter_range", name=str(name))
+    _enter(str(name))
     stack = vars(_local).setdefault("stack", [])
     stack.append(str(name))
     return len(stack) - 1
@@ -30,7 +37,7 @@ def _pop() -> int:
 
 
 def _start(name: str) -> int:
-    link.later("enter_range", name=name)
+    _enter(name)
     handle = next(_handles)
     _started[handle] = name
     return handle
@@ -48,12 +55,14 @@ def install() -> None:
 
     @wrap(profiler.record_function, "__enter__")
     def _(enter: Any, block: Any) -> Any:
-        link.later("enter_range", name=block.name)
+        _enter(block.name)
+        places.note_range(block.name, 1)
         return enter(block)
 
     @wrap(profiler.record_function, "__exit__")
     def _(leave: Any, block: Any, *error: Any) -> Any:
         link.later("leave_range", name=block.name)
+        places.note_range(block.name, -1)
         return leave(block, *error)
 
     @wrap(profiler.profile, "__init__")

@@ -56,9 +56,9 @@ def item(call: Call) -> Any:
     return value
 
 
-def to_host(source: torch.Tensor, target: torch.Tensor, pinned: bool) -> torch.Tensor:
+def to_host(source: torch.Tensor, target: torch.Tensor, pinned: bool, waits: bool) -> torch.Tensor:
     values, is_assumed = value_of(source)
-    records.copy("to_host", target.numel() * target.dtype.itemsize, pinned)
+    records.copy("to_host", target.numel() * target.dtype.itemsize, pinned, waits or not pinned)
     _State.has_assumed |= is_assumed
     target.copy_(values)
     return hosts.mark(target, "assumed") if is_assumed else target

@@ -38,9 +38,14 @@ def operator(
     _tell("operator", number=_numbers[key])
 
 
-def copy(kind: str, size_bytes: int, pinned: bool) -> None:
+def copy(kind: str, size_bytes: int, pinned: bool, waits: bool = True) -> None:
     if size_bytes:
-        _tell("copy", kind=kind, size_bytes=size_bytes, pinned=pinned)
+        _tell("copy", kind=kind, size_bytes=size_bytes, pinned=pinned, waits=waits)
+
+
+def wait(*_: Any) -> None:
+    """The host waits until the card has done its work."""
+    link.later("wait")
 
 
 def _tell(verb: str, **fields: Any) -> None:

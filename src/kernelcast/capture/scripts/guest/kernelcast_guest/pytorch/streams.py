@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from kernelcast_guest import link
-from kernelcast_guest.pytorch import graphs, places
+from kernelcast_guest.pytorch import graphs, places, records
 from kernelcast_guest.pytorch.device import CUDA, C, means_card
 from kernelcast_guest.pytorch.patches import always, put
 
@@ -21,7 +21,8 @@ _nothing = staticmethod(always(None))
 
 class Event:
     device, cuda_event = CUDA, 0
-    record = wait = synchronize = _nothing
+    record = wait = _nothing
+    synchronize = staticmethod(records.wait)
     query = staticmethod(always(True))
 
     def __init__(self, *_: Any, **__: Any) -> None:
@@ -35,7 +36,8 @@ class Event:
 
 class Stream:
     device, device_index, device_type = CUDA, 0, 1
-    wait_event = wait_stream = synchronize = _nothing
+    wait_event = wait_stream = _nothing
+    synchronize = staticmethod(records.wait)
     query = staticmethod(always(True))
     is_capturing = staticmethod(graphs.is_capturing)
     priority_range = staticmethod(always((0, -5)))

@@ -20,23 +20,27 @@ def to_copy(call: Call) -> Any:
     settings = {name: call.get(name) for name in ("dtype", "memory_format")}
     like = Layout.of(torch.empty_like(Layout.of(source).shadow(), **settings))
     if not is_on_card(source):
-        return _copy(like.on_card(), source)
+        return _copy(like.on_card(), source, True)
     target = torch.empty_strided(like.shape, like.strides, dtype=like.dtype, device=device)
-    return target if target.is_meta else readback.to_host(source, target, call.get("non_blocking"))
+    waits = not call.get("non_blocking")
+    return target if target.is_meta else readback.to_host(source, target, not waits, waits)
 
 
 def copy(call: Call) -> Any:
-    return operators.run(call) if all(map(is_on_card, call.tensors)) else _copy(*call.tensors)
+    if all(map(is_on_card, call.tensors)):
+        return operators.run(call)
+    return _copy(call.tensors[0], call.tensors[1], bool(call.get("non_blocking")))
 
 
-def _copy(target: torch.Tensor, source: torch.Tensor) -> torch.Tensor:
+def _copy(target: torch.Tensor, source: torch.Tensor, non_blocking: bool) -> torch.Tensor:
     """A graph reads or writes the host's side each time that it is replayed."""
 
     def work() -> None:
         if is_on_card(target):
-            _to_card(Call(torch.ops.aten.copy_.default, [target, source], {}), source, target.dtype)
+            call = Call(torch.ops.aten.copy_.default, [target, source, non_blocking], {})
+            _to_card(call, source, target.dtype)
         elif not target.is_meta:
-            readback.to_host(source, target, hosts.is_marked(target, "pinned"))
+            readback.to_host(source, target, hosts.is_marked(target, "pinned"), not non_blocking)
 
     graphs.submit(work)
     return target
@@ -45,5 +49,5 @@ def _copy(target: torch.Tensor, source: torch.Tensor) -> torch.Tensor:
 def _to_card(call: Call, source: torch.Tensor, dtype: torch.dtype) -> Any:
     pinned = hosts.is_marked(source, "pinned")
     result = operators.run(call, recorded=False)
-    records.copy("to_device", result.numel() * dtype.itemsize, pinned)
+    records.copy("to_device", result.numel() * dtype.itemsize, pinned, not call.get("non_blocking"))
     return result

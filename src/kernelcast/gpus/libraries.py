@@ -1,0 +1,93 @@
+"""How NVIDIA's libraries and PyTorch use a card: the figures of the operator models."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Libraries:
+    """Cycles are the core's. A `switching` figure scales the energy of the events on the chip."""
+
+    host_operator_s: float
+    """From Python to the launch of one of PyTorch's operators."""
+    host_call_s: float
+    """A view, an allocation or the call of a module."""
+    host_library_s: float
+    """For cuBLAS or cuDNN to choose a kernel."""
+    host_launch_s: float
+    host_tensor_s: float
+    """Each launch of an operator, and each tensor that it writes, after the first."""
+    host_triton_s: float
+    host_compiled_s: float
+    """A Triton launch by `kernel[grid]`, and one by generated code."""
+    host_graph_s: float
+    host_wake_s: float
+    """What the first call takes longer after the host has waited."""
+
+    overlap: float
+    """The order of the norm that joins the times of resources. A high one overlaps them."""
+    start_cycles: float
+    """For a product's kernel to fill and to drain its pipeline."""
+    split_cycles: float
+    """To join the parts of a product that is split along its sum."""
+    wave_share: float
+    """Of the idle part of a last wave, the share that finer tiles do not win back."""
+    dram_share: float
+    l2_share: float
+    """Of the sustained bandwidths, what tiles reach."""
+    flight_bytes: float
+    """What an SM has asked for at once."""
+    store_bytes_per_cycle: float
+    cluster_blocks: float
+    """How many blocks share a tile that L2 gives once."""
+
+    tensor_share: float
+    """Of the peak, in the main loop."""
+    tensor_feed_bytes_per_cycle: float
+    tensor_tile_cycles: float
+    tensor_switching: float
+    scaled_share: float
+    scaled_tile_cycles: float
+    """These two replace those above where rows have scales of their own, as in FP8."""
+
+    simt_share: float
+    simt_operand_cycles: float
+    """For each row and column of a tile, at each step of the sum."""
+    simt_tile_cycles: float
+    simt_batched_side: float
+    """The least side of a tile in a large batch."""
+    simt_switching: float
+
+    convolution_share: float
+    """Of a product's rate, where one factor is gathered from an image."""
+    convolution_start_cycles: float
+    filter_gradient_share: float
+    transposing_share: float
+    """Of DRAM's bandwidth, between NCHW and NHWC."""
+    group_channels: float
+    """Narrow groups are joined or padded to so many."""
+    winograd_share: float
+    """Of the FP32 peak, in the fused kernel."""
+    transform_share: float
+    """Of DRAM's bandwidth, in the transforms of the other Winograd algorithm."""
+    depthwise_instructions: float
+    depthwise_planar_instructions: float
+    depthwise_native_instructions: float
+    """For each tap: of cuDNN on NHWC and on NCHW, and of PyTorch's own kernel."""
+
+    attention_share: float
+    attention_score_cycles: float
+    """What the softmax of one score takes of an SM, beside the products."""
+    attention_block_cycles: float
+    attention_start_cycles: float
+    attention_split_cycles: float
+    attention_feed_bytes_per_cycle: float
+    attention_dram_share: float
+    attention_switching: float
+    """These are of the kernels that are tuned for the architecture."""
+
+    axis_instructions: float
+    """For each element and axis, where offsets are worked out by division."""
+    row_instructions: float
+    """Of each thread, where a block reduces a row."""
+    norm_share: float
+    """Of DRAM's bandwidth, in a norm of images."""
