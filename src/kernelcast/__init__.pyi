@@ -32,7 +32,12 @@ from .errors import MissingExtraError as MissingExtraError
 from .errors import TraceError as TraceError
 from .forecast import Forecast as Forecast
 from .forecast import Hotspot as Hotspot
+from .forecast import LibraryCall as LibraryCall
+from .forecast import RepeatedStep as RepeatedStep
+from .forecast import SequenceCopy as SequenceCopy
 from .forecast import SequenceForecast as SequenceForecast
+from .forecast import SequenceLaunch as SequenceLaunch
+from .forecast import Timeline as Timeline
 from .forecaster.anchor import Anchor as Anchor
 from .forecaster.anchor import Anchored as Anchored
 from .forecaster.anchor import anchored as anchored
@@ -50,6 +55,9 @@ from .forecaster.rates import throughput as throughput
 from .forecaster.sweeps import Sweep as Sweep
 from .forecaster.sweeps import SweepPoint as SweepPoint
 from .forecaster.sweeps import sweep as sweep
+from .forecaster.time_split import TimeShare as TimeShare
+from .forecaster.time_split import TimeSplit as TimeSplit
+from .forecaster.time_split import time_split as time_split
 from .gpus import Gpu as Gpu
 from .gpus import Occupancy as Occupancy
 from .gpus import load_gpu as load_gpu

@@ -209,6 +209,16 @@ class SequenceForecast(Forecast):
     step: RepeatedStep | None = None
     timeline: Timeline | None = field(default=None, repr=False, compare=False)
 
+    @property
+    def is_script(self) -> bool:
+        """Whether PyTorch's calls made it, and not a CUDA program."""
+        return any(each.line or each.module for each in self.launches)
+
+    @property
+    def script_step(self) -> "SequenceForecast | None":
+        """A script's answer is its step, where one was found. A program's is its total."""
+        return self.step.forecast if self.step and self.step.forecast.is_script else None
+
 
 def partial_note(forecast: Forecast | None) -> tuple[str, ...]:
     """The forecast's `partial`, if it has one."""

@@ -74,6 +74,33 @@ void graph(cublasHandle_t blas, float* a) {
     cudaGraphLaunch(ready, stream), cudaGraphLaunch(ready, stream);
 }
 
+__global__ void touch(float* a) { a[threadIdx.x] = 1; }
+
+void steps(cublasHandle_t blas, float* a) {
+    cudaStream_t stream;
+    cudaGraph_t captured;
+    cudaGraphExec_t ready;
+    float result;
+    cudaStreamCreate(&stream), cublasSetStream(blas, stream);
+    cudaFree(buffer());
+    cudaMemset(a, 0, 1024);
+    cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
+    touch<<<1, 32, 0, stream>>>(a);
+    cudaStreamEndCapture(stream, &captured), cudaGraphInstantiate(&ready, captured);
+    for (int step = 0; step < 5; step++) {
+        OK(cublasSscal(blas, 1 << 20, &one, a, 1));
+        cudaStreamSynchronize(stream);
+        cudaGraphLaunch(ready, stream), cudaGraphLaunch(ready, stream);
+        cudaMemcpy(&result, a, sizeof result, cudaMemcpyDeviceToHost);
+    }
+}
+
+void large(float* a, int status) {
+    touch<<<1, 32>>>(a);
+    if (cudaMalloc(&a, size_t(30) << 30)) exit(status);
+    for (int step = 0; step < 4; step++) touch<<<1, 32>>>(a);
+}
+
 void light(float* a, float* b, float* c) {
     cublasLtHandle_t lt;
     cublasLtMatmulDesc_t matmul;
@@ -164,6 +191,8 @@ int main(int count, char** words) {
     if (is("vectors")) vectors(blas, a, b, c);
     if (is("odd")) odd(blas, a, b, c);
     if (is("graph")) graph(blas, a);
+    if (is("steps")) steps(blas, a);
+    if (is("large")) large(a, atoi(words[2]));
     if (is("light")) light(a, b, c);
     if (is("network")) network(a, b, c);
 }

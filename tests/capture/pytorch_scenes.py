@@ -176,6 +176,8 @@ def attention():
     same_on_both(functional.scaled_dot_product_attention, q, q + 1, q * 2, mask)
     half = q.cuda().bfloat16().requires_grad_()
     functional.scaled_dot_product_attention(half, half, half, is_causal=True).sum().backward()
+    with nn.attention.sdpa_kernel(nn.attention.SDPBackend.FLASH_ATTENTION):
+        functional.scaled_dot_product_attention(half, half, half).sum().backward()
     with torch.inference_mode():
         functional.dropout(functional.scaled_dot_product_attention(half, half, half))
 

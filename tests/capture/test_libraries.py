@@ -4,8 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from kernelcast import compare_runs, predict
 from kernelcast.capture import capture
-from kernelcast.launch_files import read_launch_file
+from kernelcast.launch_files import expand_order, read_launch_file
+from kernelcast.support.terminal import duration
 
 
 @pytest.fixture(scope="module")
@@ -80,6 +82,35 @@ def test_refused_empty_and_unknown_calls_and_what_a_call_leaves_known(scene):
 def test_a_graph_replays_the_calls_on_its_stream(scene):
     file = scene("graph")
     assert (file.mode, file.order) == ("graph", "2*cublasSscal")
+
+
+def test_a_program_keeps_its_waits_its_graphs_and_its_peak_of_memory(scene, output, cli):
+    file = scene("steps")
+    step = ["cublasSscal", "|", *["[", "touch", "]"] * 2, "to_host", "|"]
+    names = {name: [name] for name in ("memset", *step)}
+    assert expand_order(file.order, names, int) == ["memset", *step * 5][:-1]
+    assert file.peak_memory_bytes == 4 * (16 << 20)
+    total = predict(output, "h100-sxm")
+    assert (total.step.count, total.script_step) == (5, None)
+    assert total.step.forecast.host_wait_s > 0
+    text = cli.text(f"predict {output} --gpu h100-sxm")
+    assert text.startswith(duration(total.time_s))
+    assert f"5 steps of {duration(total.step.forecast.time_s)}" in text
+
+
+@pytest.mark.parametrize("status", ["0", "1"])
+def test_a_program_that_gives_up_for_lack_of_memory_is_not_the_fastest(program, status, tmp_path):
+    (small := tmp_path / "small.toml").write_text(
+        'base = "h100-sxm"\nid = "small"\nmemory_bytes = 17179869184\n'
+    )
+    comparison = compare_runs([program, "large", status], [small, "h100-sxm"])
+    short, able = comparison.cards
+    assert comparison.fastest is comparison.least_energy is able and not short.can_run
+    assert able.forecast.peak_memory_bytes == (30 << 30) + 3 * (16 << 20)
+    if status == "0":
+        assert short.forecast.peak_memory_bytes == able.forecast.peak_memory_bytes
+    else:
+        assert "it needs at least 30.0 GiB" in short.reason
 
 
 def test_a_product_of_cublaslt_with_an_epilogue(scene):

@@ -46,8 +46,10 @@ def test_work_keeps_its_order_and_a_range_its_own_processes(classifier, output):
     line = f"{sys.executable} {script(output.parent, STARTS_OTHERS)} {classifier}; {classifier}"
     captured = capture(["sh", "-c", line], GPU, output, range_name="step")
     assert (len(captured.launches), captured.operators) == (18, 3)
-    assert read_launch_file(output).order == (
-        "3*(gather wgmma_gemm scale) before 3*(gather.2 wgmma_gemm.2 scale.2) worker last"
+    order = " ".join(read_launch_file(output).order.replace("|", "").split())
+    assert order == (
+        "to_device to_device.2 3*(gather wgmma_gemm scale) before "
+        "to_device to_device.2 3*(gather.2 wgmma_gemm.2 scale.2) worker last"
     )
 
 
@@ -55,7 +57,7 @@ def test_first_keeps_operators_and_copies_and_leaves_timers_alone(output):
     text = """
 for name in "aab":
     fill(f"aten::{name}")
-    link.tell("copy", kind="to_host", size_bytes=8, pinned=True)
+    link.tell("copy", kind="to_host", size_bytes=8, pinned=True, waits=True)
 
 def time_of(count):
     link.ask("begin_trial")
@@ -67,7 +69,7 @@ assert time_of(2) > time_of(1)
 """
     command = [sys.executable, script(output.parent, text)]
     assert capture(command, GPU, output, first=1).operators == 2
-    assert [each.repeat for each in read_launch_file(output).copies] == [1]
+    assert read_launch_file(output).order == "a to_host | b"
     with pytest.raises(CaptureError, match="choose among PyTorch's operators with --range"):
         capture(command, GPU, output, skip=1)
 

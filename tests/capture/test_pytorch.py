@@ -76,7 +76,8 @@ def test_a_scene_passes_its_own_checks(scenes, name):
 
 def test_operators_take_a_cards_paths(scenes):
     names = {each.library.removeprefix("aten::") for each in scenes[1].launches}
-    attention = {f"_scaled_dot_product_{kind}_attention" for kind in ("flash", "efficient")}
+    kinds = "cudnn", "flash", "efficient"
+    attention = {f"_scaled_dot_product_{kind}_attention" for kind in kinds}
     assert {*attention, *(f"{each}_backward" for each in attention)} <= names
     assert {"native_dropout", "_foreach_addcdiv_", "_fused_adamw_", "_cudnn_rnn"} <= names
     assert not names & {"bmm", "bernoulli_", "view", "t", "detach", "empty", "empty_like"}
@@ -110,7 +111,8 @@ def test_operators_alone_get_a_forecast(scenes):
     assert launch.forecast.counts.dram_bytes == 2 * 4 << 33
     [replayed] = (x.name for x in calls(scenes[1], ".neg()") if x.library == "aten::neg")
     assert sum(each.count for each in forecast.launches if each.name == replayed) == 3
-    assert "aten::addmm" in {each.name for each in forecast.not_forecast}
+    assert "aten::addmm" in {each.operator for each in forecast.launches}
+    assert {"aten::_fft_r2c", "c10d::allreduce_"} <= {each.name for each in forecast.not_forecast}
     assert {each.kind for each in forecast.copies} == {"to_device", "to_host"}
 
 

@@ -53,7 +53,7 @@ def test_queries_are_answered_from_the_card(scene):
 
 def test_a_graph_is_recorded_when_it_is_launched(scene):
     file = scene("graph")
-    assert (file.mode, file.order) == ("graph", "3*(idle idle.2)")
+    assert (file.mode, file.order) == ("graph", "to_device memset 3*(idle idle.2)")
 
 
 def test_a_tensor_map_from_the_driver_in_device_memory(scene):

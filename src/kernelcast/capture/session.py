@@ -29,6 +29,7 @@ from kernelcast.gpus import Gpu, load_gpu
 from kernelcast.measured_files import keep_measurements
 from kernelcast.support.files import check_writable, is_stream
 from kernelcast.support.signals import signals_as_exits
+from kernelcast.support.terminal import size
 from kernelcast.toolchain.process import scratch_folder
 
 DEFAULT_BUDGET_S = 20.0
@@ -123,6 +124,8 @@ def _record(
         failure, misled = str(error), recording.is_astray
     if failure:
         failure += " after it read results that were not computed" * misled
+        if needed := recording.refused_bytes:
+            failure += f", after an allocation failed: it needs at least {size(needed)} of memory"
         path, kept = _keep_partial(recording, output, card, failure)
         stop = f", or end it in time with --stop-after {recording.kept}" * bool(recording.kept)
         cure = f" Raise --budget{stop}."

@@ -102,7 +102,7 @@ def save(
         partial=partial,
         card=CapturedCard(gpu, recording.asked) if recording.asked else None,
         copies=tuple(each for each in entries.values() if isinstance(each, CopyEntry)),
-        peak_memory_bytes=recording.peak_memory_bytes or None,
+        peak_memory_bytes=max(recording.peak_memory_bytes, recording.refused_bytes) or None,
         whole_program=recording.choices.range_name is None,
     )
     write_launch_file(path, content, speller.arrays)
@@ -110,8 +110,13 @@ def save(
 
 
 def _without_idle_marks(steps: list[Step], is_graph: bool) -> list[Step]:
-    """Those at the end change nothing, and `mode` can say that all is in graphs."""
-    kept = [x for x in steps if not (is_graph and isinstance(x, str) and x != WAIT)]
+    """`mode` can say that all is in graphs. A wait changes nothing at the end, or in a program of
+    plain kernels, whose launches cost the host no more than the gaps between them."""
+    has_host = any(
+        isinstance(x, RecordedOperator) or (isinstance(x, Recorded) and x.triton is not None)
+        for x in steps
+    )
+    kept = [x for x in steps if not isinstance(x, str) or (has_host if x == WAIT else not is_graph)]
     while kept and kept[-1] == WAIT:
         kept.pop()
     return kept

@@ -8,6 +8,7 @@ from kernelcast.cli import options, related
 from kernelcast.cli.incomplete import complete_workload
 from kernelcast.cli.launch_words import CardWords, LaunchWords, grouped
 from kernelcast.cli.progress import progress
+from kernelcast.cli.report_words import ReportWords
 from kernelcast.errors import KernelcastError
 
 
@@ -17,6 +18,7 @@ def predict(
     gpus: options.GpuNames,
     launch: LaunchWords,
     setting: CardWords,
+    reports: ReportWords,
     model: options.Model = "sim",
     prices: options.Prices = None,
     sweeps: related.SweepTexts = None,
@@ -35,6 +37,14 @@ def predict(
     related.check_plot(plot, bool(sweeps), (file, *map(Path, gpus)))
     workload = complete_workload(launch, file, gpus[0])
     anchor = related.chosen_anchor(anchor_text)
+    if reports.wanted and sweeps:
+        raise KernelcastError(f"{reports.wanted} shows one size and setting; leave out --sweep")
+    if reports.wanted and not workload.stored:
+        raise KernelcastError(
+            f"{reports.wanted} is for a launch file, as 'run -o' writes; for one kernel's report, "
+            "use 'advise --html'"
+        )
+    reports.check([file, *map(Path, (*gpus, (anchor_text or "").rpartition("=")[0]))])
     words = [*vars(setting).values(), launch.grid, launch.block, *(launch.args or ())]
     axes = parse_setting_sweeps(sweeps or (), filter(None, words))
     if sweeps and prices:
@@ -77,8 +87,10 @@ def predict(
         comparison = kernelcast.compare(
             workload, gpus, prices=hourly, **asdict(setting), model=model
         )
+        reports.write_comparison(comparison)
         related.show_comparison(as_json, comparison, anchor)
     else:
         card = setting.card(gpus[0], workload)
         forecast = kernelcast.predict(workload, card, model=model)
+        reports.write_forecast(forecast, card)
         related.show_forecast(as_json, forecast, card, anchor)

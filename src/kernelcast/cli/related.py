@@ -90,12 +90,13 @@ def show_forecast(as_json: bool, forecast: "Forecast", gpu: "Gpu", anchor: "Anch
     from kernelcast.forecaster.view.anchor import anchored_document, anchored_text
     from kernelcast.forecaster.view.forecast import forecast_document, forecast_text
 
-    document, lines = forecast_document(forecast, gpu), forecast_text(forecast, gpu)
     result = kernelcast.anchored(forecast, gpu, anchor) if anchor else None
-    if result:
-        document = {**document, "anchored": anchored_document(result)}
-        lines = [*anchored_text(forecast, result), *lines]
-    show(as_json, document, lines)
+    if as_json:
+        more = {"anchored": anchored_document(result)} if result else {}
+        show(True, {**forecast_document(forecast, gpu), **more}, ())
+    else:
+        above = anchored_text(forecast, result) if result else []
+        show(False, {}, [*above, *forecast_text(forecast, gpu)])
     _warn([forecast], [result])
 
 
@@ -103,15 +104,15 @@ def show_comparison(as_json: bool, comparison: "Comparison", anchor: "Anchor | N
     from kernelcast.forecaster.view.anchor import anchored_cards_document, anchored_cards_text
     from kernelcast.forecaster.view.cards import comparison_document, comparison_text
 
-    document, lines = comparison_document(comparison), comparison_text(comparison)
     results = [
         kernelcast.anchored(card.forecast, card.gpu, anchor) if anchor and card.forecast else None
         for card in comparison.cards
     ]
-    if anchor:
-        document = anchored_cards_document(document, results)
-        lines = [*anchored_cards_text(comparison, results), *lines]
-    show(as_json, document, lines)
+    if as_json:
+        document = comparison_document(comparison)
+        show(True, anchored_cards_document(document, results) if anchor else document, ())
+    else:
+        show(False, {}, [*anchored_cards_text(comparison, results), *comparison_text(comparison)])
     _warn([card.forecast for card in comparison.cards], results)
 
 

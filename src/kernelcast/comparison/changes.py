@@ -72,11 +72,16 @@ def changes(old: SavedForecast, new: SavedForecast) -> tuple[Change, ...]:
                 0, Change("launch", "total_s", old_s if was else None, new_s if now else None)
             )
         entries.append((abs(new_s - old_s), [replace(each, launch=name) for each in own]))
-    if _relative(old.copies_s, new.copies_s) >= _LEAST_CHANGE:
-        copies = Change("figure", "copies_s", old.copies_s, new.copies_s)
-        entries.append((abs(new.copies_s - old.copies_s), [copies]))
+    for name in ("copies_s", "host_wait_s"):
+        entries.append((abs(getattr(new, name) - getattr(old, name)), _moved(old, new, name)))
     entries.sort(key=lambda entry: -entry[0])
-    return (*(each for _, own in entries for each in own), *_ranked(notes))
+    wholes = _moved(old, new, "step_s", "peak_memory_bytes") * (len(after) > 1)
+    return (*wholes, *(each for _, own in entries for each in own), *_ranked(notes))
+
+
+def _moved(old: SavedForecast, new: SavedForecast, *names: str) -> list[Change]:
+    pairs = (Change("figure", name, getattr(old, name), getattr(new, name)) for name in names)
+    return [each for each in pairs if _relative(each.old, each.new) >= _LEAST_CHANGE]
 
 
 def by_name(forecast: SavedForecast) -> dict[str, list[SavedForecast]]:

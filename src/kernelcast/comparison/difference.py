@@ -110,6 +110,8 @@ def _warnings(old: SavedForecast, new: SavedForecast) -> Iterator[str]:
     for side, saved in (("old", old), ("new", new)):
         if saved.partial:
             yield f"in the {side} forecast, {saved.partial}"
+        if not saved.fits:
+            yield f"in the {side} forecast, the work does not fit on {saved.conditions['gpu']}"
     # A launch file's own compiler and flags are only those of its costliest launch.
     before, after = by_name(old), by_name(new)
     pairs = [(before[name][0], group[0]) for name, group in after.items() if name in before]

@@ -1,13 +1,14 @@
-"""One launch on several cards: which is fastest, and which is cheapest."""
+"""One workload on several cards: which is fastest, and which is cheapest."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Unpack
 
 from kernelcast.errors import CompileError, KernelcastError
-from kernelcast.forecast import Forecast
+from kernelcast.forecast import Forecast, SequenceForecast
 from kernelcast.forecaster.forecaster import Forecaster
 from kernelcast.forecaster.prediction import CardChoice
 from kernelcast.gpus import Gpu, load_gpu
@@ -28,36 +29,73 @@ class ComparedCard:
     forecast: Forecast | None = None
     reason: str | None = None
     relative_speed: float | None = None
-    """The fastest card's time over this one's."""
+    """The fastest card's `time_s` over this one's. None if the work does not fit."""
     price_per_hour: float | None = None
+    step_speed: float | None = None
+    """The same for one step, where the cards are ranked by that."""
 
     @property
     def cost_per_million(self) -> float | None:
-        """Of a million launches back to back, in the currency of the price."""
-        if self.forecast is None or self.price_per_hour is None:
+        """Of a million launches, or runs of a workload, in the currency of the price."""
+        return self._cost(self.forecast)
+
+    @property
+    def cost_per_million_steps(self) -> float | None:
+        step = self.forecast.step if isinstance(self.forecast, SequenceForecast) else None
+        return self._cost(step.forecast if step else None)
+
+    @property
+    def can_run(self) -> bool:
+        """Whether it has a forecast, and the memory for it."""
+        too_large = isinstance(self.forecast, SequenceForecast) and self.forecast.fits is False
+        return self.forecast is not None and not too_large
+
+    def _cost(self, forecast: Forecast | None) -> float | None:
+        if forecast is None or self.price_per_hour is None:
             return None
-        return 1e6 * self.forecast.time_s * self.price_per_hour / _SECONDS_PER_HOUR
+        return 1e6 * forecast.time_s * self.price_per_hour / _SECONDS_PER_HOUR
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """Only a card that has the memory for the work can be the fastest or the best otherwise."""
+
     cards: tuple[ComparedCard, ...]
     """In the order given. At least one has a forecast."""
 
+    @cached_property
+    def by_step(self) -> bool:
+        """Whether the cards are ranked by a script's step, which each of them then has."""
+        forecasts = (card.forecast for card in self.cards if card.forecast)
+        return all(isinstance(each, SequenceForecast) and each.script_step for each in forecasts)
+
+    def ranked_by(self, card: ComparedCard) -> Forecast:
+        """The card's forecast, or that of its step."""
+        own = card.forecast
+        step = own.script_step if self.by_step and isinstance(own, SequenceForecast) else None
+        assert own is not None
+        return step or own
+
+    def cost_of(self, card: ComparedCard) -> float | None:
+        """Of a million of what the cards are ranked by."""
+        return card.cost_per_million_steps if self.by_step else card.cost_per_million
+
     @property
-    def fastest(self) -> ComparedCard:
-        return max(self.cards, key=lambda card: card.relative_speed or 0)
+    def fastest(self) -> ComparedCard | None:
+        return self._least(lambda card: self.ranked_by(card).time_s)
 
     @property
     def least_energy(self) -> ComparedCard | None:
-        known = [(c.forecast.energy_j, c) for c in self.cards if c.forecast and c.forecast.energy_j]
-        return min(known, key=lambda pair: pair[0])[1] if known else None
+        return self._least(lambda card: self.ranked_by(card).energy_j or None)
 
     @property
     def cheapest(self) -> ComparedCard | None:
-        """Of those with a price and a forecast."""
-        costed = [card for card in self.cards if card.cost_per_million is not None]
-        return min(costed, key=lambda card: card.cost_per_million or 0, default=None)
+        """Of those with a price."""
+        return self._least(self.cost_of)
+
+    def _least(self, figure: Callable[[ComparedCard], float | None]) -> ComparedCard | None:
+        known = (card for card in self.cards if card.can_run and figure(card) is not None)
+        return min(known, key=lambda card: figure(card) or 0, default=None)
 
 
 def compare(
@@ -109,13 +147,20 @@ def compared(
             rows.append(ComparedCard(card, forecast, price_per_hour=price))
     if len(errors) == len(cards):
         raise _joint_error(cards, errors)
-    least_s = min(row.forecast.time_s for row in rows if row.forecast)
-    return Comparison(
-        tuple(
-            replace(row, relative_speed=least_s / row.forecast.time_s) if row.forecast else row
-            for row in rows
-        )
-    )
+    return _with_speeds(Comparison(tuple(rows)))
+
+
+def _with_speeds(comparison: Comparison) -> Comparison:
+    fastest, cards = comparison.fastest, []
+    for card in comparison.cards:
+        if fastest and fastest.forecast and card.forecast and card.can_run:
+            ranked = comparison.ranked_by(fastest).time_s / comparison.ranked_by(card).time_s
+            whole = fastest.forecast.time_s / card.forecast.time_s
+            step = ranked if comparison.by_step else None
+            cards.append(replace(card, relative_speed=whole, step_speed=step))
+        else:
+            cards.append(card)
+    return Comparison(tuple(cards))
 
 
 def distinct_cards(gpus: Iterable[str | Path | Gpu]) -> list[Gpu]:

@@ -1,15 +1,33 @@
 """Finds the step that a whole program repeats, between its set-up and its end."""
 
+import bisect
 import itertools
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
+OPTIMISER = "Optimizer.step"
+"""The module that a capture gives to an optimiser's work."""
 _LEAST_SHARE, _LEAST_ALIKE = 0.5, 0.6
 """Of the time from the first step on that steps must take, and of the steps that must be alike."""
 _LEAST_ADDED = 0.01
 """An outer loop is the step if it does so much besides running an inner one."""
 _MOST_TRIED = 32
+
+
+class Call(NamedTuple):
+    """Equal where a program does the same again, whatever the sizes."""
+
+    name: str
+    line: str = ""
+    module: str = ""
+    backward: bool = False
+
+
+class Buffers(NamedTuple):
+    factors: frozenset[str] = frozenset()
+    """Those that a product or a convolution reads."""
+    written: frozenset[str] = frozenset()
 
 
 class Repetition(NamedTuple):
@@ -25,15 +43,15 @@ class Repetition(NamedTuple):
 
 
 def find_step(
-    calls: Sequence[Hashable], times_s: Sequence[float], updates: Sequence[bool]
+    calls: Sequence[Call], times_s: Sequence[float], buffers: Sequence[Buffers]
 ) -> Repetition | None:
-    """`calls` are equal where a program does the same again, whatever the sizes. `updates` marks
-    an optimiser's work, with which a training step ends."""
+    """A training step ends with an optimiser's work. Any other ends with a call that recurs."""
+    updates = [each.module == OPTIMISER for each in calls]
     clock = [0.0, *itertools.accumulate(times_s)]
     ends = [n + 1 for n, own in enumerate(updates) if own and not any(updates[n + 1 : n + 2])]
     if found := _of_updates(calls, clock, ends):
         return found
-    places: dict[Hashable, list[int]] = defaultdict(list)
+    places: dict[Call, list[int]] = defaultdict(list)
     for number, call in enumerate(calls, 1):
         places[call].append(number)
     by_count: dict[int, list[list[int]]] = defaultdict(list)
@@ -42,7 +60,9 @@ def find_step(
     loops: list[Repetition] = []
     for count in sorted(by_count.keys() - {1})[:_MOST_TRIED]:
         alike = sorted(by_count[count], key=lambda each: -each[-1])[:_MOST_TRIED]
-        loops += itertools.islice(filter(None, (_loop(calls, clock, each) for each in alike)), 1)
+        found = next(filter(None, (_loop(calls, clock, each) for each in alike)), None)
+        if found and not _is_chore(found, calls, times_s) and not _is_layer(found, buffers):
+            loops.append(found)
     for outer, inner in itertools.zip_longest(loops, loops[1:]):
         if not inner or _adds_to(outer, inner, calls, times_s):
             return outer
@@ -50,7 +70,7 @@ def find_step(
 
 
 def _of_updates(
-    calls: Sequence[Hashable], clock: Sequence[float], ends: Sequence[int]
+    calls: Sequence[Call], clock: Sequence[float], ends: Sequence[int]
 ) -> Repetition | None:
     """A step may hold several updates, as a GAN's does, or wait for the host within one."""
     for each in range(1, min(len(ends) // 2, _MOST_TRIED) + 1):
@@ -60,11 +80,11 @@ def _of_updates(
 
 
 def _loop(
-    calls: Sequence[Hashable], clock: Sequence[float], ends: Sequence[int], is_most: bool = True
+    calls: Sequence[Call], clock: Sequence[float], ends: Sequence[int], is_most: bool = True
 ) -> Repetition | None:
     """If the stretches between `ends` are alike. The first step is as much as matches the next."""
     steps = [range(*pair) for pair in itertools.pairwise(ends)]
-    kinds: dict[frozenset[Hashable], list[range]] = defaultdict(list)
+    kinds: dict[frozenset[Call], list[range]] = defaultdict(list)
     for each in steps:
         kinds[frozenset(calls[each.start : each.stop])].append(each)
     members, alike = max(kinds.items(), key=lambda kind: len(kind[1]))
@@ -74,11 +94,7 @@ def _loop(
     before = members.intersection(calls[: ends[0]])
     if is_most and len(before) < _LEAST_ALIKE * len(members):
         return None
-    wanted, first = [calls[n] for n in usual if calls[n] in before], ends[0]
-    for place in range(ends[0] - 1, -1, -1):
-        if wanted and calls[place] == wanted[-1]:
-            first = place
-            wanted.pop()
+    first = _start(calls, usual, ends[0])
     if is_most and clock[ends[-1]] - clock[first] < _LEAST_SHARE * (clock[-1] - clock[first]):
         return None
     if is_most and len(ends) == 2 and 2 * (clock[ends[-1]] - clock[first]) < clock[-1]:
@@ -86,8 +102,37 @@ def _loop(
     return Repetition(len(ends), first, ends[-1], usual)
 
 
+def _start(calls: Sequence[Call], usual: range, stop: int) -> int:
+    """Of the first step, which may lack some of the usual calls and have others."""
+    places: dict[Call, list[int]] = defaultdict(list)
+    for place in range(stop):
+        places[calls[place]].append(place)
+    for own in (places[calls[n]] for n in reversed(usual)):
+        if earlier := bisect.bisect_left(own, stop):
+            stop = own[earlier - 1]
+    return stop
+
+
+def _is_chore(loop: Repetition, calls: Sequence[Call], times_s: Sequence[float]) -> bool:
+    """Whether it only goes over the parameters or the results of a model that runs once."""
+    modules = {calls[n].module for n in loop.usual}
+    if modules - {"", OPTIMISER}:
+        return False
+    model_s = sum(time_s for call, time_s in zip(calls, times_s, strict=True) if call.module)
+    return OPTIMISER in modules or model_s > sum(times_s[loop.first : loop.last])
+
+
+def _is_layer(loop: Repetition, buffers: Sequence[Buffers]) -> bool:
+    """Steps share their weights, and the layers of a model each have their own."""
+    start, stop = loop.usual.start, loop.usual.stop
+    before, own = buffers[max(2 * start - stop, loop.first) : start], buffers[start:stop]
+    weights = {name for each in own for name in each.factors}
+    weights -= {name for each in (*before, *own) for name in each.written}
+    return bool(weights) and all(weights.isdisjoint(each.factors) for each in before)
+
+
 def _adds_to(
-    outer: Repetition, inner: Repetition, calls: Sequence[Hashable], times_s: Sequence[float]
+    outer: Repetition, inner: Repetition, calls: Sequence[Call], times_s: Sequence[float]
 ) -> bool:
     own = {calls[n] for n in inner.usual}
     added_s = sum(times_s[n] for n in outer.usual if calls[n] not in own)

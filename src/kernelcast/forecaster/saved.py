@@ -55,6 +55,10 @@ class SavedForecast:
     findings: tuple[Remark, ...] | None
     partial: str | None = None
     copies_s: float = 0.0
+    host_wait_s: float = 0.0
+    step_s: float | None = None
+    peak_memory_bytes: float | None = None
+    fits: bool = True
 
 
 @contextlib.contextmanager
@@ -126,6 +130,10 @@ def _forecast(facts: Any) -> SavedForecast:
         findings=None if findings is None else tuple(map(_finding, findings)),
         partial=_text(facts.get("partial")),
         copies_s=sum(_number(each["total_s"]) for each in facts.get("copies") or ()),
+        host_wait_s=_number(facts.get("host_wait_s", 0)),
+        step_s=_number(facts["step"]["time_s"]) if facts.get("step") else None,
+        peak_memory_bytes=_number(facts.get("peak_memory_bytes") or 0) or None,
+        fits=facts.get("fits") is not False,
     )
 
 

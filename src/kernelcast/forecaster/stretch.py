@@ -10,7 +10,7 @@ from kernelcast.forecast import LibraryCall, RepeatedStep, SequenceForecast, Seq
 from kernelcast.forecaster.copies import by_kind, timed_copies
 from kernelcast.forecaster.flush import after_one_flush, flushes
 from kernelcast.forecaster.power_limit import Paced, Turn, powered_together
-from kernelcast.forecaster.repetition import find_step
+from kernelcast.forecaster.repetition import Buffers, Call, find_step
 from kernelcast.forecaster.schedule import Piece, Schedule, schedule
 from kernelcast.forecaster.sequence_total import Contents
 from kernelcast.gpus import Gpu
@@ -19,7 +19,6 @@ from kernelcast.launch_files.order import GRAPH_END, GRAPH_START, MARKS, WAIT
 from kernelcast.operators.passes import OPERATOR, libraries_of
 from kernelcast.workload.launches import MARK_TURNS, Launches
 
-_OPTIMISER = "Optimizer.step"
 _MARK_OF = {turn: mark for mark, turn in MARK_TURNS.items()}
 
 
@@ -101,22 +100,11 @@ class Stretches:
 
     def step_of(self, whole: SequenceForecast) -> tuple[range, RepeatedStep] | None:
         """With its places in the timeline. Its `forecast` is yet to be replaced."""
-        line, entries = whole.timeline, self._file.workload.entries
-        calls, updates = list[str](), list[bool]()
+        line, turns = whole.timeline, [each for each in self.turns if each >= 0]
         assert line is not None
-        for turn in (each for each in self.turns if each >= 0):
-            if turn >= self._first_part:
-                turn = self._parts[turn - self._first_part].index
-            if turn >= len(entries):
-                calls.append(self._file.workload.transfers[turn - len(entries)].kind)
-                updates.append(False)
-                continue
-            entry = entries[turn]
-            what = entry.library if isinstance(entry, LibraryEntry) else entry.kernel or entry.file
-            calls.append(f"{what} {entry.line} {entry.module} {entry.backward}")
-            updates.append(entry.module == _OPTIMISER)
-        times_s = list(map(max, line.card_s, line.host_s))
-        found = find_step(calls, times_s, updates)
+        known = {turn: self._call(turn) for turn in set(turns)}
+        calls, buffers = zip(*map(known.__getitem__, turns), strict=True)
+        found = find_step(calls, list(map(max, line.card_s, line.host_s)), buffers)
         if not found or all(line.launches[n] is None for n in found.usual):
             return None
         before_s, until_s = (
@@ -124,6 +112,19 @@ class Stretches:
         )
         after_s = line.starts_s[-1] + line.card_s[-1] - until_s
         return found.usual, RepeatedStep(found.steps, before_s, after_s, whole)
+
+    def _call(self, turn: int) -> tuple[Call, Buffers]:
+        workload = self._file.workload
+        index = turn if turn < self._first_part else self._parts[turn - self._first_part].index
+        if index >= len(workload.entries):
+            return Call(workload.transfers[index - len(workload.entries)].kind), Buffers()
+        entry = workload.entries[index]
+        place = entry.line, entry.module, entry.backward
+        if not isinstance(entry, LibraryEntry):
+            return Call(str(entry.kernel or entry.file), *place), Buffers()
+        factors = entry.reads if entry.kind in ("product", "convolution") else ()
+        names = (frozenset(each.buffer for each in own) for own in (factors, entry.writes))
+        return Call(entry.library, *place), Buffers(*names)
 
     def _turns_of(self, step: range) -> list[int]:
         """With the marks that follow each piece, and with its graphs closed."""

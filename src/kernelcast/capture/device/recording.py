@@ -54,6 +54,8 @@ class Recording:
     operators: int = 0
     """The library calls that get a time."""
     peak_memory_bytes: int = 0
+    refused_bytes: int = 0
+    """What it would have held but for a failed allocation, if it has launched nothing since."""
     from_graphs: int = 0
     passed_over: int = 0
     unknown_reads: int = 0
@@ -168,4 +170,5 @@ class Recording:
 
     def _append(self, step: Step) -> None:
         self.steps.append(self._distinct.setdefault(step, step))
+        self.refused_bytes = 0
         self.asked |= self.told

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from kernelcast.forecast import Forecast
+from kernelcast.forecast import Forecast, SequenceForecast
 from kernelcast.forecaster.anchor import Anchor, Anchored
 from kernelcast.forecaster.cards import Comparison
 from kernelcast.support.documents import Document
@@ -20,9 +20,10 @@ def anchored_document(result: Anchored) -> Document:
 def anchored_text(forecast: Forecast, result: Anchored) -> list[str]:
     """The lines that go above the raw forecast."""
     low, high = map(duration, result.time_range_s)
+    has_step = isinstance(forecast, SequenceForecast) and forecast.script_step is not None
     return [
         f"{duration(result.time_s)} anchored (80% range {low} to {high}), "
-        f"{duration(forecast.time_s)} raw",
+        f"{duration(forecast.time_s)} raw" + ", for the whole run" * has_step,
         *anchor_note(result.anchor),
         f"The correction is {result.factor - 1:+.1%}, "
         f"at a likeness to the anchor of {percent(result.likeness)}.",
@@ -42,16 +43,19 @@ def anchored_cards_document(raw: Document, results: Sequence[Anchored | None]) -
 
 def anchored_cards_text(comparison: Comparison, results: Sequence[Anchored | None]) -> list[str]:
     """The lines that go above a comparison of cards."""
-    pairs = zip((card.forecast for card in comparison.cards), results, strict=True)
+    pairs = zip((x.forecast if x.can_run else None for x in comparison.cards), results, strict=True)
     ranked = sorted(
         ((raw, result) for raw, result in pairs if raw and result), key=lambda pair: pair[1].time_s
     )
+    if not ranked:
+        return []
     rows = [
         (raw.gpu, duration(result.time_s), duration(raw.time_s), percent(result.likeness))
         for raw, result in ranked
     ]
     return [
-        f"Fastest when anchored: {rows[0][0]}, at {rows[0][1]}",
+        f"Fastest when anchored: {rows[0][0]}, at {rows[0][1]}"
+        + " for the whole run" * comparison.by_step,
         *anchor_note(ranked[0][1].anchor),
         "",
         *table([("GPU", "Anchored", "Raw", "Likeness"), *rows], right=(1, 2, 3)),

@@ -1,99 +1,171 @@
-"""One launch on several cards: a row for each."""
+"""One workload on several cards: a row for each."""
 
+from typing import NamedTuple
+
+from kernelcast.forecast import Forecast, SequenceForecast
 from kernelcast.forecaster.cards import ComparedCard, Comparison
-from kernelcast.forecaster.view.forecast import assumption_lines, forecast_document
+from kernelcast.forecaster.view import verdict
+from kernelcast.forecaster.view.forecast import assumption_lines, forecast_document, warnings
+from kernelcast.forecaster.view.sequence import sequence_lines
 from kernelcast.support.documents import Document
-from kernelcast.support.terminal import duration, energy, figures, paragraph, table
+from kernelcast.support.terminal import duration, energy, figures, paragraph, percent, size, table
 from kernelcast.toolchain.names import short
 
-_COST = "Per million"
-_HEADINGS = ("GPU", "Time", "80% range", "Energy", "Limiter", "Speed", _COST, "Validated")
+_NUMBERS = ("Time", "Step", "Memory", "Energy", "Speed", "Per million")
 _MOST_REASON_CHARACTERS = 240
 
 
+class CardTable(NamedTuple):
+    rows: list[list[str]]
+    """The headings, then the cards that can run it, fastest first."""
+    numbers: set[int]
+    """The columns that hold them."""
+    failures: list[tuple[str, str]]
+    """Each other card, with the reason."""
+
+
 def comparison_document(comparison: Comparison) -> Document:
-    cheapest = comparison.cheapest
+    best = {name: getattr(comparison, name) for name in ("fastest", "cheapest", "least_energy")}
     return {
-        "fastest": comparison.fastest.gpu.id,
-        "cheapest": cheapest.gpu.id if cheapest else None,
-        "least_energy": comparison.least_energy.gpu.id if comparison.least_energy else None,
+        **{name: card and card.gpu.id for name, card in best.items()},
+        "by_step": comparison.by_step,
         "forecasts": [_entry(card) for card in comparison.cards],
     }
 
 
 def comparison_text(comparison: Comparison) -> list[str]:
-    fastest, cheapest = comparison.fastest, comparison.cheapest
-    best = fastest.forecast
-    assert best is not None
-    answer = f"Fastest: {fastest.gpu.id}, at {duration(best.time_s)}"
-    least = comparison.least_energy
-    frugal = f". Least energy: {least.gpu.id}" if least else ""
-    legend = "Speed is relative to the fastest card."
-    if cheapest:
-        answer += f". Cheapest: {cheapest.gpu.id}, at {_cost(cheapest)} per million launches"
-        legend += " Costs are for launches back to back, in the currency of --price."
-    lines = [
-        *paragraph(answer),
-        *paragraph(f"{short(best.kernel)}, {best.cache} L2{frugal}"),
-        "",
-        *_table(comparison),
-    ]
+    lines = [line for text in comparison_answers(comparison) for line in paragraph(text)]
+    lines += (x for text in comparison_warnings(comparison) for x in paragraph(text, "Warning: "))
+    lines += ["", *_table_lines(card_table(comparison))]
+    fastest = comparison.fastest
+    if fastest and isinstance(best := comparison.ranked_by(fastest), SequenceForecast):
+        assert fastest.forecast is not None
+        title = f"Where {'a step' if comparison.by_step else 'the time'} goes on {fastest.gpu.id}"
+        lines += ["", *paragraph(title)]
+        lines += (line for text in verdict.host_hint(best) for line in paragraph(text))
+        lines += ["", *sequence_lines(best)]
+        if facts := verdict.step_facts(fastest.forecast):
+            lines += ["", *table(facts)]
     rows = [(card.forecast.gpu, card.forecast) for card in comparison.cards if card.forecast]
     lines += assumption_lines(rows, "On")
-    basis = (
-        f"These figures are forecasts, not measurements (model {best.model}). A card is validated "
-        "if its forecasts have been scored against measured kernels."
+    return [*lines, "", *(x for text in comparison_notes(comparison) for x in paragraph(text))]
+
+
+def comparison_answers(comparison: Comparison) -> tuple[str, str]:
+    fastest, cheapest, least = comparison.fastest, comparison.cheapest, comparison.least_energy
+    whole = _main_forecast(comparison)
+    subject = short(whole.kernel) + f", {whole.cache} L2" * (not comparison.by_step)
+    if not fastest:
+        needs = (x.forecast for x in comparison.cards if isinstance(x.forecast, SequenceForecast))
+        least_bytes = min(each.peak_memory_bytes or 0 for each in needs)
+        return f"It fits on none of these cards: it needs at least {size(least_bytes)}", subject
+    best = comparison.ranked_by(fastest)
+    answer = f"Fastest: {fastest.gpu.id}, at {verdict.time_phrase(best, comparison.by_step)}"
+    if cheapest:
+        cost = f"{_cost(comparison, cheapest)} per million {_unit(comparison)}"
+        answer += f". Cheapest: {cheapest.gpu.id}, at {cost}"
+    return answer, subject + (f". Least energy: {least.gpu.id}" if least else "")
+
+
+def comparison_warnings(comparison: Comparison) -> list[str]:
+    return [
+        f"on {card.gpu.id}, {text}"
+        for card in comparison.cards
+        if isinstance(card.forecast, SequenceForecast)
+        for text in warnings(card.forecast, card.gpu)
+    ]
+
+
+def comparison_notes(comparison: Comparison) -> list[str]:
+    whole, unit = _main_forecast(comparison), _unit(comparison)
+    legend = "Time and energy are those of one step. " * comparison.by_step
+    legend += "Speed is relative to the fastest card."
+    if comparison.cheapest:
+        legend += f" Costs are for {unit} back to back, in the currency of --price."
+    basis = f"These figures are forecasts, not measurements (model {whole.model})."
+    if not isinstance(whole, SequenceForecast):
+        validated = (
+            "A card is validated if its forecasts have been scored against measured kernels."
+        )
+        return [legend, f"{basis} {validated}"]
+    legend += " Memory is the peak, and its share of the card's."
+    others = ", ".join(card.gpu.id for card in comparison.cards if not card.gpu.validated)
+    unscored = f"Not validated, which is to say not scored against measured kernels: {others}."
+    notes = [basis, *verdict.model_notes(whole), *[unscored] * bool(others)]
+    return [legend] * bool(comparison.fastest) + notes
+
+
+def card_table(comparison: Comparison) -> CardTable:
+    able = [card for card in comparison.cards if card.can_run]
+    able.sort(key=lambda card: comparison.ranked_by(card).time_s)
+    cells = [_cells(comparison, card) for card in able]
+    headings = list(cells[0]) if cells else []
+    return CardTable(
+        [headings] * bool(cells) + [list(each.values()) for each in cells],
+        {number for number, heading in enumerate(headings) if heading in _NUMBERS},
+        [(card.gpu.id, _failure(card)) for card in comparison.cards if not card.can_run],
     )
-    return [*lines, "", *paragraph(legend), *paragraph(basis)]
+
+
+def _main_forecast(comparison: Comparison) -> Forecast:
+    cards = (comparison.fastest, *comparison.cards)
+    return next(card.forecast for card in cards if card and card.forecast)
+
+
+def _unit(comparison: Comparison) -> str:
+    whole = _main_forecast(comparison)
+    several = isinstance(whole, SequenceForecast) and len(whole.order) > 1
+    return "steps" if comparison.by_step else "runs" if several else "launches"
 
 
 def _entry(card: ComparedCard) -> Document:
+    own = "relative_speed step_speed price_per_hour cost_per_million cost_per_million_steps reason"
     return {
         "gpu": card.gpu.id,
         **forecast_document(card.forecast, card.gpu),
         "gpu_validated": card.gpu.validated,
-        "relative_speed": card.relative_speed,
-        "price_per_hour": card.price_per_hour,
-        "cost_per_million": card.cost_per_million,
-        "reason": card.reason,
+        **{name: getattr(card, name) for name in own.split()},
     }
 
 
-def _table(comparison: Comparison) -> list[str]:
-    """Fastest first, then the cards that cannot run the launch."""
-    ranked = sorted(comparison.cards, key=lambda card: -(card.relative_speed or 0))
-    width = max(len(card.gpu.id) for card in ranked)
-    rows = [list(_HEADINGS)]
-    failures = []
-    for card in ranked:
-        name = card.gpu.id.ljust(max(width, len(_HEADINGS[0])))
-        if forecast := card.forecast:
-            rows.append(
-                [
-                    name,
-                    duration(forecast.time_s),
-                    " to ".join(map(duration, forecast.time_range_s)),
-                    energy(forecast.energy_j),
-                    forecast.limiter,
-                    f"{card.relative_speed:.2f}",
-                    _cost(card),
-                    "yes" if card.gpu.validated else "no",
-                ]
-            )
-        else:
-            failures += paragraph(
-                f"cannot run it: {brief_reason(card.reason or '', 'card')}", f"{name}  "
-            )
-    numbers = {1, 3, 5, 6}
-    if comparison.cheapest is None:
-        cost = _HEADINGS.index(_COST)
-        rows = [row[:cost] + row[cost + 1 :] for row in rows]
-        numbers.remove(cost)
-    return [*table(rows, right=numbers), *failures]
+def _cells(comparison: Comparison, card: ComparedCard) -> dict[str, str]:
+    shown = comparison.ranked_by(card)
+    is_workload = isinstance(shown, SequenceForecast)
+    cells = {
+        "GPU": card.gpu.id,
+        "Step" if comparison.by_step else "Time": duration(shown.time_s),
+        "80% range": " to ".join(map(duration, shown.time_range_s)),
+        "Memory": _memory(shown, card) if isinstance(shown, SequenceForecast) else None,
+        "Energy": energy(shown.energy_j),
+        "Limiter": shown.limiter,
+        "Speed": f"{card.step_speed or card.relative_speed:.2f}",
+        "Per million": _cost(comparison, card) if comparison.cheapest else None,
+        "Validated": None if is_workload else "yes" if card.gpu.validated else "no",
+    }
+    return {heading: text for heading, text in cells.items() if text is not None}
 
 
-def _cost(card: ComparedCard) -> str:
-    return "n/a" if card.cost_per_million is None else figures(card.cost_per_million)
+def _memory(forecast: SequenceForecast, card: ComparedCard) -> str:
+    peak, room = forecast.peak_memory_bytes or 0, card.gpu.memory_bytes
+    return size(peak) + (f" {percent(peak / room):>3}" if room else "")
+
+
+def _failure(card: ComparedCard) -> str:
+    if isinstance(card.forecast, SequenceForecast):
+        return f"does not fit: {verdict.shortage(card.forecast, card.gpu)}"
+    return f"cannot run it: {brief_reason(card.reason or '', 'card')}"
+
+
+def _table_lines(cards: CardTable) -> list[str]:
+    width = max(len(row[0]) for row in (*cards.rows, *cards.failures))
+    lines = table([[name.ljust(width), *rest] for name, *rest in cards.rows], right=cards.numbers)
+    for name, reason in cards.failures:
+        lines += paragraph(reason, f"{name:<{width}}  ")
+    return lines
+
+
+def _cost(comparison: Comparison, card: ComparedCard) -> str:
+    return "n/a" if (cost := comparison.cost_of(card)) is None else figures(cost)
 
 
 def brief_reason(reason: str, row: str) -> str:

@@ -10,7 +10,9 @@ from kernelcast import __version__
 from kernelcast.emulator.notes import STRAY
 from kernelcast.forecast import Forecast, Hotspot, SequenceForecast, partial_note
 from kernelcast.forecaster.rates import throughput
-from kernelcast.forecaster.view.sequence import sequence_document, sequence_lines
+from kernelcast.forecaster.view import verdict
+from kernelcast.forecaster.view.sequence import has_split, sequence_lines
+from kernelcast.forecaster.view.sequence_document import sequence_document
 from kernelcast.gpus import Gpu
 from kernelcast.gpus.view import occupancy_phrase, power_note, validation_note
 from kernelcast.launch import Dim3
@@ -52,27 +54,38 @@ def forecast_document(forecast: Forecast | None, gpu: Gpu) -> Document:
 
 
 def forecast_text(forecast: Forecast, gpu: Gpu) -> list[str]:
-    low, high = map(duration, forecast.time_range_s)
-    lines = [
-        f"{duration(forecast.time_s)} (80% range {low} to {high}), "
-        f"limited by {forecast.limiter_phrase}",
-    ]
-    warnings = (*partial_note(forecast), *_strays(forecast))
-    lines += (line for text in warnings for line in paragraph(text, "Warning: "))
-    if isinstance(forecast, SequenceForecast) and (len(forecast.order) > 1 or forecast.copies):
-        lines += sequence_lines(forecast, gpu)
-        if facts := list(_power_facts(forecast, gpu)):
-            lines += ["", *table(facts)]
+    lines = [line for text in verdict.answers(forecast, gpu) for line in paragraph(text)]
+    lines += (line for text in warnings(forecast, gpu) for line in paragraph(text, "Warning: "))
+    if isinstance(forecast, SequenceForecast) and not _is_one_kernel(forecast):
+        lines += _workload_lines(forecast, gpu)
     else:
         lines += paragraph(f"{short(forecast.kernel)} on {gpu.name} at {forecast.core_mhz:.0f} MHz")
-        lines += ["", *table([*_power_facts(forecast, gpu), *_facts(forecast, gpu)])]
+        facts = *_power_facts(forecast, gpu), *_facts(forecast, gpu)
+        lines += ["", *table([*facts, *verdict.workload_facts(forecast, gpu)])]
     if hotspots := [h for h in forecast.hotspots if h.share >= _LEAST_SHARE][:_MOST_SHARES]:
         rows = [(percent(spot.share), _place(spot), _words(spot.reason)) for spot in hotspots]
         lines += ["", "Where warps wait", *table(rows, right=(0,), indent="  ")]
     lines += bulleted("Assumptions", forecast.assumptions)
-    compiler = f", compiled by {forecast.compiler}" if forecast.compiler else ""
-    basis = f"These figures are forecasts, not measurements (model {forecast.model}{compiler})."
-    return [*lines, "", *paragraph(basis), *paragraph(validation_note(gpu)), power_note(gpu)]
+    notes = *verdict.basis(forecast), validation_note(gpu), power_note(gpu)
+    return [*lines, "", *(line for text in notes for line in paragraph(text))]
+
+
+def warnings(forecast: Forecast, gpu: Gpu) -> tuple[str, ...]:
+    return *partial_note(forecast), *_strays(forecast), *verdict.memory_warning(forecast, gpu)
+
+
+def _is_one_kernel(total: SequenceForecast) -> bool:
+    others = total.copies or total.not_forecast or total.host_wait_s
+    return len(total.order) == 1 and not others and not total.launches[0].operator
+
+
+def _workload_lines(total: SequenceForecast, gpu: Gpu) -> list[str]:
+    shown = total.script_step or total
+    facts = table([*verdict.workload_facts(total, gpu), *_power_facts(shown, gpu)])
+    parts = [facts, sequence_lines(shown)] if has_split(shown) else [sequence_lines(shown), facts]
+    lines = paragraph(verdict.subject(total, gpu))
+    lines += (line for text in verdict.host_hint(shown) for line in paragraph(text))
+    return lines + [line for part in parts if part for line in ("", *part)]
 
 
 def stray_warnings(forecasts: Iterable[Forecast | None]) -> list[str]:
@@ -91,16 +104,19 @@ def cost_phrase(forecast: Forecast) -> str:
 
 
 def assumption_lines(rows: Sequence[tuple[str, Forecast]], lead: str) -> list[str]:
+    return bulleted("Assumptions", assumption_texts(rows, lead))
+
+
+def assumption_texts(rows: Sequence[tuple[str, Forecast]], lead: str) -> list[str]:
     """Each once. One that does not hold for all rows follows `lead` and their labels."""
     labels_of: dict[str, list[str]] = {}
     for label, forecast in rows:
         for text in forecast.assumptions:
             labels_of.setdefault(text, []).append(label)
-    texts = (
+    return [
         text if len(labels) == len(rows) else f"{lead} {', '.join(dict.fromkeys(labels))}: {text}"
         for text, labels in labels_of.items()
-    )
-    return bulleted("Assumptions", texts)
+    ]
 
 
 def _power_facts(forecast: Forecast, gpu: Gpu) -> Iterator[tuple[str, str]]:

@@ -1,39 +1,55 @@
-"""The forecast of a sequence: the total, then a row for each launch."""
+"""Where a sequence's time goes: a row for each launch or, for a model, tables of sums."""
 
 import re
-from dataclasses import asdict, fields, replace
 from typing import TypeAlias
 
-from kernelcast.forecast import SequenceCopy, SequenceForecast, SequenceLaunch
-from kernelcast.gpus import Gpu
-from kernelcast.support.documents import Document
-from kernelcast.support.terminal import counted, duration, paragraph, percent, size, table
-from kernelcast.toolchain.names import short
+from kernelcast.forecast import SequenceForecast, SequenceLaunch
+from kernelcast.forecaster.view.split_tables import Row, SplitTable, other_rows, split_tables
+from kernelcast.support.terminal import duration, paragraph, percent, table
 
-_OF_ONE_LAUNCH = ("grid", "block", "registers", "spill_bytes", "shared_bytes", "occupancy")
 _MOST_ROWS, _MOST_CALLS, _WIDEST = 40, 8, 32
-_COPIES = {
-    "to_device": "copies to the card",
-    "to_host": "copies to the host",
-    "on_device": "copies on the card",
-    "memset": "memsets",
-}
+_FEW_LAUNCHES, _MOST_SUMS, _WIDEST_NAME = 8, 10, 50
 _Row: TypeAlias = tuple[str, str, str, str, str, str, str]
 
 
-def sequence_document(total: SequenceForecast) -> Document:
-    document = asdict(replace(total, launches=(), order=(), step=None, timeline=None))
-    del document["timeline"]
-    if len(total.order) > 1:
-        document |= dict.fromkeys(_OF_ONE_LAUNCH)
-    distinct = {id(each.forecast): each.forecast for each in total.launches}
-    shared = {key: asdict(forecast) for key, forecast in distinct.items()}
-    launches = [_entry(each, shared[id(each.forecast)]) for each in total.launches]
-    return {**document, "launches": launches, "order": total.order}
+def has_split(total: SequenceForecast) -> bool:
+    return total.is_script and len({each.name for each in total.launches}) > _FEW_LAUNCHES
 
 
-def sequence_lines(total: SequenceForecast, gpu: Gpu) -> list[str]:
-    """What follows the answer. Each name has one row; of very many, `a.2` goes with `a`."""
+def sequence_lines(total: SequenceForecast) -> list[str]:
+    if not has_split(total):
+        return _launch_lines(total)
+    parts = [_sum_lines(each) for each in split_tables(total, _MOST_SUMS)]
+    parts += [_left_out(total)] * bool(total.not_forecast)
+    parts += [paragraph(copies_note(total))] * bool(total.copies)
+    return [line for part in parts for line in ("", *part)][1:]
+
+
+def copies_note(total: SequenceForecast) -> str:
+    return "Copies go at assumed rates, and overlap no kernel." * bool(total.copies)
+
+
+def left_out_list(total: SequenceForecast) -> str:
+    calls = sorted(total.not_forecast, key=lambda call: -call.count)
+    return ", ".join(f"{call.name} ({call.count:,})" for call in calls)
+
+
+def _left_out(total: SequenceForecast) -> list[str]:
+    return paragraph(left_out_list(total), "Not forecast: ")
+
+
+def _sum_lines(sums: SplitTable) -> list[str]:
+    rows = [[sums.title, *sums.columns], *([_fitted(x.name), *sums.cells(x)] for x in sums.rows)]
+    return table(rows, right=[n for n, name in enumerate(sums.columns, 1) if name != "Limiter"])
+
+
+def _fitted(name: str) -> str:
+    """Paths and generated kernels' names differ most at their ends."""
+    return name if len(name) <= _WIDEST_NAME else f"{name[:15]}...{name[18 - _WIDEST_NAME :]}"
+
+
+def _launch_lines(total: SequenceForecast) -> list[str]:
+    """Each name has one row; of very many, `a.2` goes with `a`."""
     by_name: dict[str, list[SequenceLaunch]] = {}
     many = len({each.name for each in total.launches}) > _MOST_ROWS
     for each in total.launches:
@@ -45,42 +61,24 @@ def sequence_lines(total: SequenceForecast, gpu: Gpu) -> list[str]:
     rows += (_row(*group, total.time_s) for group in groups[:_MOST_ROWS])
     if rest := [each for _, group in groups[_MOST_ROWS:] for each in group]:
         rows.append((*_row(f"({len(groups) - _MOST_ROWS:,} more)", rest, total.time_s)[:-1], ""))
-    rows += (_copy_row(each, total.time_s) for each in total.copies)
-    idle_s = total.time_s - sum(each.total_s for each in total.launches)
-    idle_s -= sum(each.total_s for each in total.copies)
-    share = percent(idle_s / total.time_s)
-    rows.append(("(start and gaps)", "", "", duration(idle_s), share, "", ""))
+    rows += map(_other_row, other_rows(total))
     left_out = sorted(total.not_forecast, key=lambda call: -call.count)
     if is_few := len(left_out) <= _MOST_CALLS and all(len(x.name) <= _WIDEST for x in left_out):
         rows += ((x.name, f"{x.count:,}", "", "", "", "", "not forecast") for x in left_out)
-    listed = ", ".join(f"{call.name} ({call.count:,})" for call in left_out)
-    launches = f"{len(total.order):,} launch{'es' * (len(total.order) > 1)} in a {total.mode}"
-    if calls := sum(call.count for call in total.not_forecast):
-        launches += f", without {counted(calls, 'library call')}"
     return [
-        *paragraph(f"{short(total.kernel)}: {launches}, on {gpu.name} at {total.core_mhz:.0f} MHz"),
-        "",
         *table(rows, right=(1, 2, 3, 4, 5)),
         "",
-        *([] if is_few else [*paragraph(listed, "Not forecast: "), ""]),
+        *([] if is_few else [*_left_out(total), ""]),
         *paragraph(
             "In L2 is the share of a launch's data that earlier launches left there, from a "
-            f"{total.cache} start."
-            + " Copies go at assumed rates, and overlap no kernel."
-            * bool(total.copies)
+            f"{total.cache} start. {copies_note(total)}"
         ),
     ]
 
 
-def _entry(launch: SequenceLaunch, forecast: Document) -> Document:
-    own = (each.name for each in fields(launch) if each.name != "forecast")
-    return {**forecast, **{name: getattr(launch, name) for name in own}}
-
-
-def _copy_row(copy: SequenceCopy, time_s: float) -> _Row:
-    name = f"({_COPIES[copy.kind]}, {size(copy.bytes)})"
-    times = duration(copy.total_s / copy.count), duration(copy.total_s)
-    return name, f"{copy.count:,}", *times, percent(copy.total_s / time_s), "", ""
+def _other_row(row: Row) -> _Row:
+    count, each = (f"{row.runs:,}", duration(row.total_s / row.runs)) if row.runs else ("", "")
+    return row.name, count, each, duration(row.total_s), percent(row.share), "", ""
 
 
 def _row(name: str, group: list[SequenceLaunch], time_s: float) -> _Row:

@@ -70,7 +70,13 @@ def no_effect(process: Process) -> None:
 @call("cudaGraphLaunch cuGraphLaunch")
 def launch(process: Process, executable: int, stream: Stream) -> None:
     graph = _graph(process, executable)
-    process.streams.submit(stream, lambda: process.streams.replay(graph))
+
+    def replay() -> None:
+        process.streams.replay(graph)
+        if not process.streams.replaying:
+            process.recording.mark_graph(False)
+
+    process.streams.submit(stream, replay)
 
 
 @call("cudaGraphGetNodes cuGraphGetNodes")

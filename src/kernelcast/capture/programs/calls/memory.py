@@ -17,6 +17,8 @@ def allocate(process: Process, size_bytes: int, kind: Kind = "device") -> Alloca
         device.note(
             f"an allocation of {size_bytes:,} bytes failed, as {gpu.name} has no room for it"
         )
+        if kind == "device":
+            device.recording.refused_bytes = device.space.used_bytes + size_bytes
         raise CallError(Status.OUT_OF_MEMORY)
     allocation = device.allocate(size_bytes, kind)
     device.recording.hold(device.space.used_bytes)

@@ -95,6 +95,7 @@ def _run(
         if not each.holders:
             process.recording.add_copy(CopyEntry("to_host", each.buffer.size_bytes))
             process.shared.wait()
+            process.recording.add_wait()
             process.device.count_unknown_read()
 
 

@@ -33,6 +33,7 @@ def no_effect(process: Process) -> None:
 """)
 def wait(process: Process) -> None:
     process.shared.wait()
+    process.recording.add_wait()
 
 
 @call("cudaEventElapsedTime cuEventElapsedTime")

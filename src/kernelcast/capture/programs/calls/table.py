@@ -81,6 +81,8 @@ def answer(process: Process, name: str, words: Sequence[int]) -> int:
     status = entry.behaviour(process, *arguments)
     if entry.blocks:
         process.shared.wait()
+        if "Memset" not in name:  # which returns before the card has done it
+            process.recording.add_wait()
     return status or 0
 
 

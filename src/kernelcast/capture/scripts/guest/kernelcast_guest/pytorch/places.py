@@ -57,7 +57,9 @@ def _walk() -> tuple[str, list[FrameType]]:
         if code is _MODULE_CALL:
             calls.append(frame)
         elif not line and (name := _shown(code.co_filename)):
-            line = f"{name}:{frame.f_lineno}"
+            # `python -c` runs a string, and so does Inductor to launch a kernel.
+            is_users = name != "<string>" or frame.f_globals.get("__name__") == "__main__"
+            line = f"{name}:{frame.f_lineno}" * is_users
         frame = frame.f_back
     return line, calls
 
