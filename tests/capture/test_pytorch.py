@@ -80,6 +80,8 @@ def test_operators_take_a_cards_paths(scenes):
     attention = {f"_scaled_dot_product_{kind}_attention" for kind in kinds}
     assert {*attention, *(f"{each}_backward" for each in attention)} <= names
     assert {"native_dropout", "_foreach_addcdiv_", "_fused_adamw_", "_cudnn_rnn"} <= names
+    clipping = {each.library for each in calls(scenes[1], "clip_grad_norm_")}
+    assert {"aten::_foreach_norm", "aten::_foreach_mul_"} <= clipping
     assert not names & {"bmm", "bernoulli_", "view", "t", "detach", "empty", "empty_like"}
     assert scenes[1].card.asked["multiProcessorCount"] == 132
 

@@ -6,8 +6,8 @@ from kernelcast.forecaster.repetition import OPTIMISER, Buffers, Call, find_step
 
 
 def found(text, buffers=None):
-    """A capital is a call in a module, and `u` is an optimiser's. Gives the count and the parts."""
-    calls = [Call(x, module=OPTIMISER if x == "u" else x * x.isupper()) for x in text]
+    """A capital is a call in a module, and `u` and `v` are optimisers' at two lines."""
+    calls = [Call(x, x, OPTIMISER if x in "uv" else x * x.isupper()) for x in text]
     step = find_step(calls, [1.0] * len(text), buffers or [Buffers()] * len(text))
     if step:
         usual = text[step.usual.start : step.usual.stop]
@@ -23,6 +23,9 @@ def found(text, buffers=None):
         ("x" + ("ab" * 4 + "u") * 3, (3, "x", "ababababu", "")),
         ("x" + "abu" + "abuu" * 3, (4, "x", "abuu", "")),
         ("x" + "abucdu" * 4, (4, "x", "abucdu", "")),
+        ("x" + "abucdu" * 3, (3, "x", "abucdu", "")),
+        ("x" + ("abu" * 5 + "cv") * 3, (3, "x", "abu" * 5 + "cv", "")),
+        ("abv" * 2 + "cdu" * 4, (4, "abvabv", "cdu", "")),
         ("x" + ("abu" * 5 + "ee") * 2, (10, "x", "abu", "ee")),
         ("ABC" + "de" * 9, (9, "ABC", "de", "")),
         ("abcdef", None),

@@ -105,7 +105,8 @@ def test_the_total_holds_each_launch_and_the_gaps(cli, command):
     assert stream["time_s"] == pytest.approx(each["time_s"] + 0.9 * each["total_s"] + 9 * 1.8e-6)
     assert stream["time_s"] - graph["time_s"] == pytest.approx(9 * (1.8e-6 - 0.9e-6))
     assert stream["counts"]["warp_instructions"] == 10 * each["counts"]["warp_instructions"]
-    assert "10 launches in a stream, without 5 library calls" in text and "not forecast" in text
+    assert ", leaving out 5 calls (" in text.partition("\n")[0]
+    assert "10 launches in a stream" in text and "not forecast" in text
 
 
 def test_launches_that_differ_only_in_their_buffers_are_traced_once(cli, command, monkeypatch):

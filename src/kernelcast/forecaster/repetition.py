@@ -73,6 +73,11 @@ def _of_updates(
     calls: Sequence[Call], clock: Sequence[float], ends: Sequence[int]
 ) -> Repetition | None:
     """A step may hold several updates, as a GAN's does, or wait for the host within one."""
+    by_line: dict[str, list[int]] = defaultdict(list)
+    for end in reversed(ends):
+        by_line[calls[end - 1].line].append(end)
+    if loops := [each[::-1] for each in by_line.values() if len(each) > 1]:
+        ends = min((each for each in loops if each[-1] >= loops[0][0]), key=len)
     for each in range(1, min(len(ends) // 2, _MOST_TRIED) + 1):
         if found := _loop(calls, clock, ends[(len(ends) - 1) % each :: each], False):
             return found
@@ -90,6 +95,8 @@ def _loop(
     members, alike = max(kinds.items(), key=lambda kind: len(kind[1]))
     if len(alike) < _LEAST_ALIKE * len(steps):
         return None
+    if len(alike) > 1 and all(a.stop != b.start for a, b in itertools.pairwise(alike)):
+        return None  # they are halves of a step
     usual = sorted(alike, key=lambda x: clock[x.stop] - clock[x.start])[(len(alike) - 1) // 2]
     before = members.intersection(calls[: ends[0]])
     if is_most and len(before) < _LEAST_ALIKE * len(members):

@@ -77,7 +77,8 @@ def other_rows(total: SequenceForecast) -> list[Row]:
 
 
 def _rows(shares: Sequence[TimeShare], most: int, nameless: str) -> list[Row]:
-    shown = max(sum(each.share >= _LEAST_SHARE for each in shares[:most]), 1)
+    least_s = _LEAST_SHARE * sum(each.total_s for each in shares)
+    shown = max(sum(each.total_s >= least_s for each in shares[:most]), 1)
     shown += len(shares) == shown + 1
     rows = [
         Row(x.name or nameless, x.total_s, x.share, x.count, x.backward_s, x.limiter)

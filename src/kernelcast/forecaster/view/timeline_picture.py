@@ -14,8 +14,8 @@ from kernelcast.forecaster.view.slices import (
 )
 
 _MOST_ROWS, _MOST_DEPTH = 100_000, 6
-_GRAIN = 1 / 1000
-"""Slices that are narrower, as a share of the width, are joined."""
+_GRAIN = 1 / 400
+"""Slices that are narrower, as a share of the width, are joined in bars of this width."""
 
 
 class Bar(NamedTuple):
@@ -51,17 +51,15 @@ def timeline_picture(total: SequenceForecast) -> Picture:
 
 
 def _bars(slices: Iterable[Slice], origin_s: float, span_s: float, kind: str = "") -> list[Bar]:
-    """Joined slices are as wide as their sum, so that idle time stays white."""
     bars: list[Bar] = []
     for each in slices:
-        time_s = each.stop_s - each.start_s
+        time_s, name = each.stop_s - each.start_s, each.name.removeprefix("aten::")
         left, width = (each.start_s - origin_s) / span_s, time_s / span_s
-        if bars and width < _GRAIN and left - (last := bars[-1]).left < _GRAIN > last.width:
-            bars[-1] = last._replace(
-                width=last.width + width, time_s=last.time_s + time_s, slices=last.slices + 1
-            )
+        if width < _GRAIN:
+            left, width = (left + width / 2) // _GRAIN * _GRAIN, _GRAIN
+        if bars and (last := bars[-1])[:2] == (left, width):
+            bars[-1] = last._replace(time_s=last.time_s + time_s, slices=last.slices + 1)
         else:
-            name = each.name.removeprefix("aten::")
             bars.append(Bar(left, width, name, kind or _kind(each), time_s))
     return bars
 

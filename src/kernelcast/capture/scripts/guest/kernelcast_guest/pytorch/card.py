@@ -12,8 +12,8 @@ import torch
 from kernelcast_guest import link
 from kernelcast_guest.link import asked
 from kernelcast_guest.pytorch import records
-from kernelcast_guest.pytorch.device import C, means_card
-from kernelcast_guest.pytorch.patches import always, put, unsupported
+from kernelcast_guest.pytorch.device import CARD, CUDA, C, means_card
+from kernelcast_guest.pytorch.patches import always, put, unsupported, wrap
 
 _FIELDS = {
     "major": "major",
@@ -74,7 +74,14 @@ def _refuse(name: str, *_: Any, **__: Any) -> None:
     raise unsupported(name)
 
 
+def _group_as_on_a_card(group: Any, *args: Any, **kwargs: Any) -> dict[Any, Any]:
+    """Gradient clipping picks its `foreach` operators by the device in these keys."""
+    groups = group(*args, **kwargs).items()
+    return {(CUDA if device == CARD else device, dtype): each for (device, dtype), each in groups}
+
+
 def install() -> None:
+    wrap(C, "_group_tensors_by_device_and_dtype")(_group_as_on_a_card)
     cuda: Any = torch.cuda
     link.setting()
     if not torch.version.cuda:
