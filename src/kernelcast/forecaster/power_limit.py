@@ -92,9 +92,11 @@ def powered_together(
         alike[key] = each._replace(runs=each.runs + (alike[key].runs if key in alike else 0))
     turns = list(alike.values())
 
+    def limit_share(spell_s: float) -> float:
+        return 1 + (power.burst_limit_share - 1) * min(power.limit_window_s / spell_s, 1)
+
     def in_a_burst(turn: Turn) -> Timed:
-        spell_s = turn.in_a_row * turn.launch.top.forecast.time_s
-        share = 1 + (power.burst_limit_share - 1) * min(power.limit_window_s / spell_s, 1)
+        share = limit_share(turn.in_a_row * turn.launch.top.forecast.time_s)
         return turn.launch.at(_at(gpu, _settle(gpu, turn.launch.at, share)))
 
     def held_to(card: Gpu) -> list[Timed]:
@@ -111,8 +113,14 @@ def powered_together(
 
     limit_w = gpu.power_limit_w or math.inf
     bursts = [in_a_burst(turn) for turn in turns]
-    held = held_to(_at(gpu, settled_mhz(gpu, mean_w)))
-    found = {key: _with_power(x, y, gpu) for key, x, y in zip(alike, held, bursts, strict=True)}
+    held = fresh = held_to(_at(gpu, mhz := settled_mhz(gpu, mean_w)))
+    if mhz < gpu.core_mhz:
+        share = limit_share(idle_s + sum(x.runs * x.launch.top.forecast.time_s for x in turns))
+        is_alone = len(turns) == 1 and turns[0].runs == turns[0].in_a_row
+        fresh = (
+            bursts if is_alone else held_to(_at(gpu, settled_mhz(gpu, lambda x: mean_w(x) / share)))
+        )
+    found = {key: _with_power(x, y, gpu) for key, x, y in zip(alike, held, fresh, strict=True)}
     return [found[key] for key in keys]
 
 

@@ -48,6 +48,7 @@ def schedule(
     first = next(each for each in turns if not isinstance(each, str))
     if first.is_kernel:
         clock.host = -first.host_s - clock.wake_s - clock.graph_s * (turns[0] == GRAPH_START)
+        clock.event_s = 0
     clock.host += clock.wake_s - head_start_s
     if in_a_loop:
         clock.run(turns)
@@ -58,6 +59,7 @@ class _Clock:
     def __init__(self, gpu: Gpu, in_graph: bool, has_host: bool) -> None:
         figures, has_host = libraries_of(gpu), has_host and not in_graph
         self.wake_s, self.graph_s = figures.host_wake_s * has_host, figures.host_graph_s * has_host
+        self.event_s = figures.host_event_s * has_host
         self._gaps = gap_s(gpu, "stream"), gap_s(gpu, "graph")
         self._in_graph, self._queue = in_graph, deque[float](maxlen=_QUEUE_DEPTH)
         self.host = self._card = 0.0
@@ -88,5 +90,5 @@ class _Clock:
             queue.append(card := card + each.card_s)
         self.host, self._card, self._in_graph = host, card, in_graph
         names, card_s, host_s, launches, _ = zip(*pieces, strict=True)
-        waited_s += max(host - card, 0) * closes
+        waited_s += max(host + self.event_s - card, 0) * closes
         return Schedule(gaps_s, waited_s, Timeline(names, launches, starts, card_s, calls, host_s))

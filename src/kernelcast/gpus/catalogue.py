@@ -59,6 +59,7 @@ def _with_bases(file: GpuFile) -> GpuFile:
 
 def _users_card(file: GpuFile) -> Gpu:
     """Shipped files state every figure that differs from their bases; others need not."""
+    own = _shipped("architectures").get(str(file.values.get("arch")))
     if file.base is not None:
         base, architectures = (
             _shipped_file(_base_path(file.path, file.base)),
@@ -68,9 +69,8 @@ def _users_card(file: GpuFile) -> Gpu:
         if old and new:
             base = on_architecture(base, _shipped_file(old), _shipped_file(new))
         file = file.over(following(base, file.values))
-    elif any(name.startswith("timing.") for name in file.values):
-        if own := _shipped("architectures").get(str(file.values.get("arch"))):
-            file = file.over(libraries_alone(_shipped_file(own)))
+    elif own and any(name.startswith("timing.") for name in file.values):
+        file = file.over(libraries_alone(_shipped_file(own)))
     gpu = file.to_gpu()
     if contradiction := next(contradictions(gpu), None):
         raise KernelcastError(f"{file.path}: {contradiction}")

@@ -22,11 +22,15 @@ class Libraries:
     host_graph_s: float
     host_wake_s: float
     """What the first call takes longer after the host has waited."""
+    host_event_s: float
+    """To record the event that ends a timing."""
 
     overlap: float
     """The order of the norm that joins the times of resources. A high one overlaps them."""
     start_cycles: float
     """For a product's kernel to fill and to drain its pipeline."""
+    start_misses: float
+    """How many of DRAM's latencies that takes more if L2 holds nothing."""
     split_cycles: float
     """To join the parts of a product that is split along its sum."""
     wave_share: float
@@ -34,8 +38,9 @@ class Libraries:
     dram_share: float
     l2_share: float
     """Of the sustained bandwidths, what tiles reach."""
-    flight_bytes: float
-    """What an SM has asked for at once."""
+    step_cycles: float
+    step_miss_cycles: float
+    """The least for 64 bytes of a sum, and what it takes more if they come from DRAM."""
     store_bytes_per_cycle: float
     cluster_blocks: float
     """How many blocks share a tile that L2 gives once."""
@@ -46,15 +51,22 @@ class Libraries:
     tensor_tile_cycles: float
     tensor_switching: float
     scaled_share: float
+    scaled_feed_bytes_per_cycle: float
     scaled_tile_cycles: float
-    """These two replace those above where rows have scales of their own, as in FP8."""
+    scaled_start_cycles: float
+    """These four replace those above where rows have scales of their own, as in FP8."""
+    scaled_narrow_rows: float
+    """Up to so many rows, such a product has narrow tiles."""
 
     simt_share: float
+    simt_wave_share: float
     simt_operand_cycles: float
     """For each row and column of a tile, at each step of the sum."""
+    simt_step_cycles: float
+    simt_store_bytes_per_cycle: float
     simt_tile_cycles: float
     simt_batched_side: float
-    """The least side of a tile in a large batch."""
+    """The least side of a tile in a batch."""
     simt_switching: float
 
     convolution_share: float
@@ -85,9 +97,18 @@ class Libraries:
     attention_switching: float
     """These are of the kernels that are tuned for the architecture."""
 
+    stream_overlap: float
+    row_overlap: float
+    """As `overlap`, for a kernel that streams, and for one whose blocks rest to reduce a row."""
+    stream_switching: float
+    element_instructions: float
+    """For each element. The next three add to it."""
+    special_instructions: float
+    """For a function such as `tanh`."""
     axis_instructions: float
-    """For each element and axis, where offsets are worked out by division."""
+    """For each axis along which offsets are worked out by division."""
+    norm_instructions: float
+    norm_share: float
+    """These two are of a norm of images. The share is of DRAM's bandwidth."""
     row_instructions: float
     """Of each thread, where a block reduces a row."""
-    norm_share: float
-    """Of DRAM's bandwidth, in a norm of images."""

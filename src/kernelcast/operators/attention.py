@@ -21,7 +21,8 @@ _LEAST_ROWS = {"sm_9": 64, "sm_10": 8}
 _LEAST_SPLIT_KEYS, _MOST_SPLITS = 256, 128
 _PORTABLE = {"flash": (0.9, 0.08), "efficient": (0.6, 0.1)}
 """Assumed, of PyTorch's own kernels: their share of `mma.sync`'s rate, and a score's cycles."""
-_PORTABLE_BLOCK_CYCLES, _PORTABLE_START_CYCLES = 2000, 2000
+_PORTABLE_COSTS = 2000, 2000, 4000, 40, 0.85
+"""Assumed too, in the order of `_Pace`."""
 _DROPOUT_CYCLES, _BIAS_CYCLES = 0.06, 0.03
 _BACKWARD_PRODUCTS, _BACKWARD_SCORES, _BACKWARD_LAUNCHES = 2.7, 2.5, 3
 """Five products for two, at a somewhat lower rate, between a kernel before and one after."""
@@ -83,6 +84,9 @@ class _Pace(NamedTuple):
     pair_cycles: float
     block_cycles: float
     start_cycles: float
+    split_cycles: float
+    feed_bytes_per_cycle: float
+    dram_share: float
     limiter: Limiter
 
 
@@ -93,11 +97,11 @@ def _pace(own: Attention, gpu: Gpu) -> _Pace:
     products = passes * (own.widths + -own.widths % _WIDTH_STEP) / unit.rate
     if own.kernel == "tuned":
         share, score = figures.attention_share, figures.attention_score_cycles
-        costs = figures.attention_block_cycles, figures.attention_start_cycles
+        costs = (figures.attention_block_cycles, figures.attention_start_cycles, figures.attention_split_cycles, figures.attention_feed_bytes_per_cycle, figures.attention_dram_share)
     else:
         share, score = _PORTABLE[own.kernel]
         share *= timing_of(gpu).warp_mma_share
-        costs = _PORTABLE_BLOCK_CYCLES, _PORTABLE_START_CYCLES
+        costs = _PORTABLE_COSTS
     score += _DROPOUT_CYCLES * own.has_dropout + _BIAS_CYCLES * own.has_bias
     if own.is_backward:
         products, score = products * _BACKWARD_PRODUCTS, score * _BACKWARD_SCORES
@@ -110,6 +114,7 @@ def attention_pass(own: Attention, gpu: Gpu, held: Held) -> Pass:
     packs = own.queries == 1 or (is_tuned and gpu.arch[:-1] != "sm_10")
     packed = own.heads // own.key_heads if packs and own.kernel != "efficient" else 1
     rows, least = own.queries * packed, _LEAST_ROWS.get(gpu.arch[:-1], 16) if is_tuned else 64
+    least = least if packs else _ROWS if is_tuned else least
     tile, tiles = min(rows + -rows % least, _ROWS), -(-rows // _ROWS)
     blocks, longest = own.batch * own.heads // packed * tiles, own.keys + -own.keys % (_KEYS // 2)
     walked = float(longest)
@@ -122,7 +127,7 @@ def attention_pass(own: Attention, gpu: Gpu, held: Held) -> Pass:
         min(longest // _LEAST_SPLIT_KEYS, _MOST_SPLITS),
     )
     key_cycles = joined(
-        figures.overlap, tile * pace.pair_cycles, key_bytes / figures.attention_feed_bytes_per_cycle
+        figures.overlap, tile * pace.pair_cycles, key_bytes / pace.feed_bytes_per_cycle
     )
     read, written = own.read_bytes * (1 - held.reads), own.write_bytes * (1 - held.writes)
     dram = (read + written) / dram_bytes_per_cycle(gpu, read, written)
@@ -133,10 +138,10 @@ def attention_pass(own: Attention, gpu: Gpu, held: Held) -> Pass:
         own_cycles = pace.block_cycles * (1 + tile / _ROWS) / 2
         busy = waves * (walked / parts * key_cycles + own_cycles)
         busy = max(busy, longest / parts * key_cycles + own_cycles)
-        cycles = joined(figures.overlap, busy, dram / figures.attention_dram_share)
-        return pace.start_cycles + cycles + figures.attention_split_cycles * (parts > 1)
+        cycles = joined(figures.overlap, busy, dram / pace.dram_share)
+        return pace.start_cycles + cycles + pace.split_cycles * (parts > 1)
 
-    splits = own.kernel != "efficient" and not own.is_backward and not own.has_dropout
+    splits = tiles == 1 and own.kernel != "efficient" and not (own.is_backward or own.has_dropout)
     choices = {min(max(waves * gpu.sms // blocks, 1), max(most, 1)) for waves in (1, 2) if splits}
     cycles, pairs = min(map(split_into, {1, *choices})), blocks * tile * walked
     fmas = pairs * own.widths * (2.5 if own.is_backward else 1)

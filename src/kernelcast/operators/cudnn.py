@@ -98,7 +98,9 @@ def _implicit(own: Convolution, is_tensor: bool, least_group: int) -> Product:
     left, right, result = _bytes(own)
     if own.result == "output" and taps < own.stride and not own.is_planar:
         left = left * taps // own.stride
-    return Product(groups, m, n, k, own.arithmetic, own.element_bytes, left, right, result)
+    return Product(
+        groups, m, n, k, own.arithmetic, own.element_bytes, left, right, result, is_gathered=True
+    )
 
 
 def _as_a_product(own: Convolution, implicit: Product) -> Product:
@@ -107,7 +109,9 @@ def _as_a_product(own: Convolution, implicit: Product) -> Product:
     rows = (own.channels, *[pixels] * (pixels > 1)) if own.is_planar else _widths(own)
     aligned = math.gcd(_VECTOR_BYTES, math.gcd(*rows) * own.element_bytes)
     if own.is_planar and pixels > 1:
-        return replace(implicit, batch=own.images, m=pixels, aligned_bytes=aligned)
+        return replace(
+            implicit, batch=own.images, m=pixels, aligned_bytes=aligned, is_gathered=False
+        )
     return replace(implicit, aligned_bytes=aligned)
 
 

@@ -14,11 +14,12 @@ from kernelcast.timing.memory.l2 import capacity_bytes, overflow_share
 Arithmetic: TypeAlias = Literal["f64", "f32", "tf32", "bf16", "f16", "f16_sums", "fp8", "int8"]
 
 _TENSOR_SIDES, _SIMT_SIDES, _THIN_SIDE = (256, 128, 64, 32, 16), (128, 64, 32), 4
+_SCALED_SIDES = 64, 128
 _MOST_AREA, _LEAST_AREA = 256 * 128, 32 * 32
 _STEP_BYTES, _SIMT_STEP, _LEAST_SPLIT_STEPS = 64, 8, 4
 _WIDE_BYTES, _FEED_PER_ALIGNED_BYTE = 16, 6
 """Rows that start at smaller multiples are loaded in narrower vectors, at so many a cycle."""
-_LARGE_BATCH, _THREADS = 4, 256
+_THREADS = 256
 _SPREAD, _SPREAD_PER_SLACK = 0.06, 0.1
 _READS_BY_ARCH = {"sm_9": (128 / 3277, 0.0), "sm_10": (0.0, 0.0)}
 _WARP_MMA_READS = 128 / 2048, 1 / 1365
@@ -44,6 +45,8 @@ class Product:
     added_bytes: int = 0
     aligned_bytes: int = _WIDE_BYTES
     has_row_scales: bool = False
+    is_gathered: bool = False
+    """Whether it stands for a convolution, whose groups are its batch."""
 
 
 class Unit(NamedTuple):
@@ -101,17 +104,19 @@ def product_pass(product: Product, gpu: Gpu, held: Held, share: float = 1) -> Pa
     slack = max(1 - bounds[busiest] / best.cycles, 0)
     halves = fmas * product.element_bytes / 2 * is_tensor
     shared_bytes, instructions = reads_per_fma(gpu) if is_tensor else _SIMT_READS
+    # The lanes of a tile that reach past the matrix work too.
+    padded = best.blocks // best.split * best.rows * best.columns * product.k
     work = Work(
-        warp_instructions=instructions * (halves or fmas),
-        fp32_fmas=fmas * (unit.limiter == "fp32"),
-        fp64_fmas=fmas * (unit.limiter == "fp64"),
+        warp_instructions=instructions * (halves or padded),
+        fp32_fmas=padded * (unit.limiter == "fp32"),
+        fp64_fmas=padded * (unit.limiter == "fp64"),
         tensor_fmas=fmas * is_tensor,
         l2_read_bytes=best.l2_bytes,
         l2_write_bytes=written,
         dram_read_bytes=best.dram_bytes,
         dram_write_bytes=stored,
         loaded_bytes=best.loaded_bytes,
-        shared_bytes=best.loaded_bytes + shared_bytes * (halves or fmas),
+        shared_bytes=best.loaded_bytes + shared_bytes * (halves or padded),
         half_fmas=halves,
     )
     return Pass(
@@ -131,11 +136,15 @@ class _Search:
         figures, timing = libraries_of(gpu), timing_of(gpu)
         self._product, self._sms, self._figures, self._timing = product, gpu.sms, figures, timing
         self._is_tensor, self._capacity_bytes = unit.limiter == "tensor", capacity_bytes(gpu)
-        feed = figures.tensor_feed_bytes_per_cycle
+        feed, self._wave_share = figures.tensor_feed_bytes_per_cycle, figures.wave_share
+        self._step_cycles, self._store_rate = figures.step_cycles, figures.store_bytes_per_cycle
         if not self._is_tensor:
             own_share, self._tile_cycles = figures.simt_share, figures.simt_tile_cycles
+            self._wave_share, self._step_cycles = figures.simt_wave_share, figures.simt_step_cycles
+            self._store_rate = figures.simt_store_bytes_per_cycle
         elif product.has_row_scales:
             own_share, self._tile_cycles = figures.scaled_share, figures.scaled_tile_cycles
+            feed, self._wave_share = figures.scaled_feed_bytes_per_cycle, 1.0
         else:
             own_share, self._tile_cycles = figures.tensor_share, figures.tensor_tile_cycles
         if self._is_tensor and product.aligned_bytes < _WIDE_BYTES:
@@ -151,8 +160,9 @@ class _Search:
             gpu, self._missing, self._stored
         )
         self._l2_rate = figures.l2_share * timing.l2_bytes_per_cycle * gpu.sms
-        self._feeds = [min(feed, figures.flight_bytes / latency_cycles(gpu, x)) for x in (1, 0)]
-        self._start = figures.start_cycles + latency_cycles(gpu, held.reads)
+        self._feed = feed
+        start = figures.scaled_start_cycles if product.has_row_scales else figures.start_cycles
+        self._start = start + figures.start_misses * (1 - held.reads) * latency_cycles(gpu, 0)
 
     def best(self) -> _Tiling:
         product, found = self._product, list[_Tiling]()
@@ -167,17 +177,20 @@ class _Search:
 
     def _sides(self, extent: int) -> list[int]:
         sides = _TENSOR_SIDES if self._is_tensor else _SIMT_SIDES
-        if extent <= _THIN_SIDE and not self._is_tensor:
+        if self._product.has_row_scales:  # its few kernels are chosen by the rows alone
+            return [_SCALED_SIDES[self._product.m > self._figures.scaled_narrow_rows]]
+        if extent <= (_THIN_SIDE if self._product.batch == 1 else 1) and not self._is_tensor:
             return [extent]
         least = sides[-1]
-        if not self._is_tensor and self._product.batch >= _LARGE_BATCH:
+        if not self._is_tensor and self._product.batch > 1 and not self._product.is_gathered:
             least = min(max(least, round(self._figures.simt_batched_side)), sides[0])
         return [x for x in sides if x >= least and (x < 2 * extent or x < 2 * least)]
 
     def _splits(self, tiles: int) -> set[int]:
         product = self._product
         most = product.k // (self._step * _LEAST_SPLIT_STEPS)
-        if product.has_row_scales or most < 2 or tiles > 2 * self._sms:
+        is_whole = product.has_row_scales or (product.batch > 1 and not product.is_gathered)
+        if is_whole or most < 2 or tiles > 2 * self._sms:
             return {1}
         filling = (1, *(waves * self._sms // tiles for waves in (1, 2, 4)), self._sms // tiles // 2)
         return {min(max(each, 1), most) for each in filling}
@@ -185,7 +198,7 @@ class _Search:
     def _tiling(self, rows: int, columns: int, tiles: int, split: int) -> _Tiling:
         product, figures, blocks = self._product, self._figures, tiles * split
         load, depth = blocks / self._sms, -(-product.k // (split * self._step)) * self._step
-        waves = max(load + figures.wave_share * (math.ceil(load) - load), 1)
+        waves = max(load + self._wave_share * (math.ceil(load) - load), 1)
         across, down = -(-product.n // columns), -(-product.m // rows)
         sides = product.m * across + product.n * down
         loaded = product.batch * sides * product.k * product.element_bytes
@@ -193,13 +206,14 @@ class _Search:
         l2_bytes = max(loaded / sharing, self._distinct) + product.added_bytes
         dram_bytes = self._missing + self._read_again(rows, columns, across, down)
         missed = min(dram_bytes / loaded, 1)
-        feeding = loaded / blocks * (missed / self._feeds[1] + (1 - missed) / self._feeds[0])
+        feeding = loaded / blocks / self._feed
+        stepping = depth / self._step * (self._step_cycles + missed * figures.step_miss_cycles)
         loop = depth * (rows * columns / self._rate + self._operand_cycles * (rows + columns))
         storing = (product.result_bytes + product.added_bytes) / tiles
-        ending = self._tile_cycles + storing / figures.store_bytes_per_cycle
+        ending = self._tile_cycles + storing / self._store_rate
         cycles = self._start + joined(
             figures.overlap,
-            waves * (joined(figures.overlap, loop, feeding) + ending),
+            waves * (joined(figures.overlap, loop, feeding, stepping / min(waves, 2)) + ending),
             l2_bytes / self._l2_rate,
             (dram_bytes + self._stored) / self._dram_rate,
         )

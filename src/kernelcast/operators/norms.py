@@ -55,7 +55,7 @@ def _by_rows(stream: Stream, rows: int, threads: int) -> Stream:
 
 def _of_channels(entry: LibraryEntry, source: Operand, whole: Stream) -> Stream:
     """In training, a pass for the statistics comes first."""
-    whole = replace(whole, is_of_images=True, instructions=whole.instructions / 2, doubt=_DOUBT)
+    whole = replace(whole, is_of_images=True, instructions=0, doubt=_DOUBT)
     trains = setting(entry, "training") or setting(entry, "train") or is_backward(entry)
     if not trains:
         return whole

@@ -4,7 +4,7 @@ import math
 
 from kernelcast.forecast import Limiter
 from kernelcast.gpus import Gpu
-from kernelcast.operators.passes import Held, Pass, Work, latency_cycles, libraries_of
+from kernelcast.operators.passes import Held, Pass, Work, joined, latency_cycles, libraries_of
 from kernelcast.operators.streams import Stream
 from kernelcast.sass.costs import timing_of
 from kernelcast.timing.bounds import dram_bytes_per_cycle
@@ -21,7 +21,11 @@ def stream_pass(stream: Stream, gpu: Gpu, held: Held, dram_share: float = 1) -> 
     resident = max(min(32 * warps_per_sm // stream.threads, warps_per_sm // 2), 1)
     rows_bytes = stream.row_bytes * min(resident * gpu.sms, stream.blocks)
     lost_share = overflow_share(timing, rows_bytes / capacity_bytes(gpu))
-    instructions = stream.elements * (stream.instructions + stream.axes * figures.axis_instructions)
+    each = figures.element_instructions + stream.instructions
+    each += (
+        stream.axes * figures.axis_instructions + stream.is_special * figures.special_instructions
+    )
+    instructions = stream.elements * (each + stream.is_of_images * figures.norm_instructions)
     instructions += stream.reductions * stream.blocks * stream.threads * figures.row_instructions
     work, latency = _work(stream, held, lost_share, instructions), latency_cycles(gpu, held.reads)
     waves = stream.launches * math.ceil(stream.blocks / stream.launches / resident / gpu.sms)
@@ -32,7 +36,8 @@ def stream_pass(stream: Stream, gpu: Gpu, held: Held, dram_share: float = 1) -> 
     dram_share *= figures.norm_share if stream.is_of_images else 1
     paces = {**bounds, "dram": bounds["dram"] / dram_share}
     busiest = max(bounds, key=paces.__getitem__)
-    cycles = max(paces[busiest] + start, waiting)
+    order = figures.row_overlap if stream.reductions else figures.stream_overlap
+    cycles = max(joined(order, *paces.values()) + start, waiting)
     return Pass(
         cycles,
         bounds,
@@ -43,6 +48,7 @@ def stream_pass(stream: Stream, gpu: Gpu, held: Held, dram_share: float = 1) -> 
         _SPREAD + _SPREAD_PER_SLACK * (1 - bounds["dram"] / cycles) + stream.doubt,
         resident,
         stream.launches,
+        figures.stream_switching,
     )
 
 

@@ -26,11 +26,13 @@ _REDUCING_THREADS, _LEAST_REDUCED, _REDUCED_STEP = 512, 16, 4
 _ROW_IN_A_WARP, _ROW_IN_SHARED_BYTES, _MOST_THREADS = 1024, 48 << 10, 1024
 _FOR_LISTS = ("_foreach_", "_fused_", "_amp_foreach")
 _SPECIAL = """
-    exp log tanh sigmoid gelu silu mish elu softplus erf sin cos tan sqrt rsqrt reciprocal div pow
-    adam adamw addcdiv softmax
+    exp log tanh sigmoid gelu silu mish elu softplus erf sin cos tan sqrt rsqrt reciprocal adam adamw
+    addcdiv softmax
 """
-_PLAIN_INSTRUCTIONS, _SPECIAL_INSTRUCTIONS, _DRAW_INSTRUCTIONS = 4, 16, 24
-"""For each element. These are assumed, and matter only where data is in L2 or strided."""
+_SPECIAL_OF_TWO = "div", "pow"
+"""With a number for the second operand, these become products."""
+_DRAW_INSTRUCTIONS, _SOFTMAX_INSTRUCTIONS = 24, 16
+"""Assumed, for each element."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,8 @@ class Stream:
     """These are of distinct sectors."""
     blocks: int
     threads: int = _THREADS
-    instructions: float = _PLAIN_INSTRUCTIONS
-    """Of a thread, for each element."""
+    instructions: float = 0
+    """For each element, beyond those of a plain operator."""
     rounds: int = 1
     """How many loads a thread waits for, one after another."""
     launches: int = 1
@@ -116,12 +118,11 @@ def stream_of(entry: LibraryEntry) -> Stream:
             asked = [sum(_asked_bytes(x, target) for x in each) for each in (reads, writes)]
             line_bytes = sum(_asked_bytes(each, target, _LINE_BYTES) for each in every)
         blocks = -(-elements // (threads * each_thread))
-    is_special = not set(own.split("_")).isdisjoint(_SPECIAL.split())
+    costly = (*_SPECIAL.split(), *_SPECIAL_OF_TWO * (len(reads) > 1))
+    is_special = not set(own.split("_")).isdisjoint(costly) and "softmax_backward" not in own
     computes = entry.kind in ("elementwise", "reduction")
     draws = entry.kind == "random" or own == "native_dropout"
-    instructions = (
-        _PLAIN_INSTRUCTIONS + _SPECIAL_INSTRUCTIONS * is_special + _DRAW_INSTRUCTIONS * draws
-    )
+    instructions = _DRAW_INSTRUCTIONS * draws + _SOFTMAX_INSTRUCTIONS * ("softmax" in own)
     return Stream(
         elements,
         moved[0],

@@ -14,15 +14,21 @@ def settled_mhz(gpu: Gpu, power_at: Callable[[Gpu], float]) -> float:
     If none is, it is the lowest clock.
     """
     limit_w = gpu.power_limit_w
-    if limit_w is None or gpu.power is None or power_at(gpu) <= limit_w:
+    if limit_w is None or gpu.power is None or (over := power_at(gpu) - limit_w) <= 0:
         return gpu.core_mhz
     low, high = min(gpu.power.lowest_core_mhz, gpu.core_mhz), gpu.core_mhz
-    while high - low > _PRECISION_MHZ:
-        middle = (low + high) / 2
-        if power_at(adjusted(gpu, middle)) <= limit_w:
-            low = middle
+    if (under := limit_w - power_at(adjusted(gpu, low))) < 0:
+        return low
+    was_within = None
+    while high - low > _PRECISION_MHZ:  # by false position, in the Illinois form
+        middle, margin = low + (high - low) * under / (under + over), _PRECISION_MHZ / 2
+        middle = min(max(middle, low + margin), high - margin)
+        excess = power_at(adjusted(gpu, middle)) - limit_w
+        damping, was_within = 1 + (was_within == (excess <= 0)), excess <= 0
+        if was_within:
+            low, under, over = middle, -excess, over / damping
         else:
-            high = middle
+            high, over, under = middle, excess, under / damping
     return low
 
 

@@ -1,0 +1,1 @@
+"""The tables of libraries' operators and of whole models: their rows as workloads, and scores."""
