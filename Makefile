@@ -66,6 +66,7 @@ benchmark: $(DEV)
 	$(BIN)/python benchmarks/growth.py
 	$(BIN)/python benchmarks/tuning_speed.py
 	$(BIN)/python benchmarks/emulation.py
+	$(BIN)/python benchmarks/model_speed.py
 	$(BIN)/python benchmarks/speed.py $(ARGS)
 
 corpus: $(DEV)

@@ -14,6 +14,7 @@ import streaming
 from anchors import ANCHORS, score_anchors
 from downloads import convolution_problem
 from gpu_check import scoring
+from operator_tables.scores import left_out_section, models_section, operators_section
 from triton_tables.scores import inductor_section, liger_section
 
 import kernelcast
@@ -163,6 +164,9 @@ SECTIONS: dict[str, Callable[[argparse.Namespace], bool]] = {
     "streaming": streams,
     "inductor": inductor_section,
     "liger": liger_section,
+    "operators": operators_section,
+    "left-out": left_out_section,
+    "models": models_section,
     "archives": archives,
 }
 
@@ -175,6 +179,12 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--sample", type=int, default=200, help="rows of each table")
     parser.add_argument("--split", choices=("score", "fit"), default="score", help="debug on fit")
     parser.add_argument("--save", type=Path, metavar="FOLDER", help="keep the rows and plots")
+    parser.add_argument(
+        "--captures",
+        type=Path,
+        metavar="FOLDER",
+        help="keep the models' launch files, to use again",
+    )
     parser.add_argument("--problem", type=Path, help="a copy of the convolution's T1 file")
     parser.add_argument(
         "--data",

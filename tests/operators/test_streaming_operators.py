@@ -14,7 +14,8 @@ from kernelcast.launch_files import (
     read_launch_file,
     write_launch_file,
 )
-from kernelcast.operators.streams import stream_of, touched_bytes
+from kernelcast.operators.streams import stream_of
+from kernelcast.operators.tensors import touched_bytes
 
 GPU, SIDE = load_gpu("a100-sxm4-80gb"), 1 << 14
 
@@ -114,7 +115,7 @@ def test_a_mistake_is_named(written, old, new, message):
 def test_features_of_kernels_say_that_there_is_none(written, capsys, command):
     path = written(mapping(tensor("x"), to=tensor("y")))
     assert main([command, str(path), "--gpu", GPU.id]) == 2
-    assert "only PyTorch's own operators" in " ".join(capsys.readouterr().err.split())
+    assert "only libraries' operators" in " ".join(capsys.readouterr().err.split())
 
 
 def reduction(library, *reads, to=None, **settings):
@@ -152,3 +153,9 @@ def test_a_reduction_needs_something_to_read(tmp_path):
     )
     with pytest.raises(LaunchFileError, match="reads: it is missing"):
         read_launch_file(path)
+
+
+def test_overlapping_views_are_in_l2_at_most_wholly(written):
+    views = [replace(tensor("x", (512, 512)), offset=n) for n in range(3)]
+    entries = mapping(*views, to=tensor("y", (512, 512))), mapping(views[0], to=views[0], name="b")
+    assert [each.resident_share for each in predict(written(*entries), GPU).launches] == [1, 1]

@@ -36,7 +36,9 @@ class OperatorStep:
         return sum(self.footprint[n].stop - self.footprint[n].start for n in places)
 
     def _share(self, shares: Shares, places: tuple[int, ...]) -> float:
-        return sum(shares[n] * self._bytes((n,)) for n in places) / max(self._bytes(places), 1)
+        """A launch that left overlapping tensors is counted for each of them."""
+        held = sum(min(shares[n], 1) * self._bytes((n,)) for n in places)
+        return held / max(self._bytes(places), 1)
 
 
 def operator_steps(file: Launches) -> dict[int, OperatorStep]:

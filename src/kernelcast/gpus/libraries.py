@@ -15,7 +15,7 @@ class Libraries:
     """For cuBLAS or cuDNN to choose a kernel."""
     host_launch_s: float
     host_tensor_s: float
-    """Each launch of an operator, and each tensor that it writes, after the first."""
+    """Each launch of an operator, and each tensor that it allocates, after the first."""
     host_triton_s: float
     host_compiled_s: float
     """A Triton launch by `kernel[grid]`, and one by generated code."""
@@ -48,6 +48,8 @@ class Libraries:
     tensor_share: float
     """Of the peak, in the main loop."""
     tensor_feed_bytes_per_cycle: float
+    narrow_loads_per_cycle: float
+    """Where rows do not start at multiples of 16 bytes, and so are loaded in smaller vectors."""
     tensor_tile_cycles: float
     tensor_switching: float
     scaled_share: float
@@ -100,6 +102,8 @@ class Libraries:
     stream_overlap: float
     row_overlap: float
     """As `overlap`, for a kernel that streams, and for one whose blocks rest to reduce a row."""
+    missed_bytes_per_cycle: float
+    """For each SM: what a stream's traffic with DRAM takes of L2, at the core's clock."""
     stream_switching: float
     element_instructions: float
     """For each element. The next three add to it."""

@@ -97,7 +97,13 @@ def _pace(own: Attention, gpu: Gpu) -> _Pace:
     products = passes * (own.widths + -own.widths % _WIDTH_STEP) / unit.rate
     if own.kernel == "tuned":
         share, score = figures.attention_share, figures.attention_score_cycles
-        costs = (figures.attention_block_cycles, figures.attention_start_cycles, figures.attention_split_cycles, figures.attention_feed_bytes_per_cycle, figures.attention_dram_share)
+        costs = (
+            figures.attention_block_cycles,
+            figures.attention_start_cycles,
+            figures.attention_split_cycles,
+            figures.attention_feed_bytes_per_cycle,
+            figures.attention_dram_share,
+        )
     else:
         share, score = _PORTABLE[own.kernel]
         share *= timing_of(gpu).warp_mma_share
@@ -123,9 +129,10 @@ def attention_pass(own: Attention, gpu: Gpu, held: Held) -> Pass:
         shortened = min(own.queries, own.keys) * (1 - 1 / tiles) / 2
         walked = min(own.keys - shortened + (_KEYS - min(_ROWS / packed, _KEYS)) / 2, longest)
     key_bytes, most = (
-        own.widths * own.element_bytes,
+        float(own.widths * own.element_bytes),
         min(longest // _LEAST_SPLIT_KEYS, _MOST_SPLITS),
     )
+    key_bytes *= _BACKWARD_SCORES if own.is_backward else 1
     key_cycles = joined(
         figures.overlap, tile * pace.pair_cycles, key_bytes / pace.feed_bytes_per_cycle
     )

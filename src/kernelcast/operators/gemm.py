@@ -17,8 +17,7 @@ _TENSOR_SIDES, _SIMT_SIDES, _THIN_SIDE = (256, 128, 64, 32, 16), (128, 64, 32), 
 _SCALED_SIDES = 64, 128
 _MOST_AREA, _LEAST_AREA = 256 * 128, 32 * 32
 _STEP_BYTES, _SIMT_STEP, _LEAST_SPLIT_STEPS = 64, 8, 4
-_WIDE_BYTES, _FEED_PER_ALIGNED_BYTE = 16, 6
-"""Rows that start at smaller multiples are loaded in narrower vectors, at so many a cycle."""
+_WIDE_BYTES = 16
 _THREADS = 256
 _SPREAD, _SPREAD_PER_SLACK = 0.06, 0.1
 _READS_BY_ARCH = {"sm_9": (128 / 3277, 0.0), "sm_10": (0.0, 0.0)}
@@ -148,7 +147,7 @@ class _Search:
         else:
             own_share, self._tile_cycles = figures.tensor_share, figures.tensor_tile_cycles
         if self._is_tensor and product.aligned_bytes < _WIDE_BYTES:
-            feed = min(feed, _FEED_PER_ALIGNED_BYTE * product.aligned_bytes)
+            feed = min(feed, figures.narrow_loads_per_cycle * product.aligned_bytes)
             own_share *= timing.warp_mma_share
         self._rate = unit.rate * own_share * share
         self._operand_cycles = 0 if self._is_tensor else figures.simt_operand_cycles

@@ -6,6 +6,8 @@ from kernelcast.operators.passes import libraries_of
 
 _BY_A_LIBRARY = {"product": 1, "convolution": 2, "attention": 2, "recurrent": 2, "norm": 1}
 """How many times `host_library_s` each kind spends on descriptors and on choosing a kernel."""
+_CHECK_SHARE = 0.15
+"""Assumed: what checking a tensor of a list costs, over allocating one."""
 
 
 def operator_host_s(entry: LibraryEntry, launches: int, gpu: Gpu) -> float:
@@ -14,7 +16,10 @@ def operator_host_s(entry: LibraryEntry, launches: int, gpu: Gpu) -> float:
     own_s += (launches - 1) * figures.host_launch_s
     if "::" not in entry.library:  # a program calls the library itself
         return own_s + figures.host_launch_s
-    tensors = max(len(entry.writes) - 1, 0) * figures.host_tensor_s
+    made = len({x.buffer for x in entry.writes} - {x.buffer for x in entry.reads})
+    tensors = (
+        max(made - 1, 0) + _CHECK_SHARE * max(len(entry.reads) - 3, 0)
+    ) * figures.host_tensor_s
     return own_s + figures.host_operator_s + entry.host_calls * figures.host_call_s + tensors
 
 

@@ -20,6 +20,8 @@ _ROW_THREADS, _CHANNEL_THREADS, _POOLING_THREADS, _VECTOR = 128, 512, 256, 4
 _NORM_INSTRUCTIONS, _PIXEL_INSTRUCTIONS, _TAP_INSTRUCTIONS = 16, 48, 8
 """Assumed: for each element of a norm, and for each output of pooling and each of its taps."""
 _TAPS = {"nearest": 1, "bilinear": 4, "bicubic": 16, "trilinear": 8, "linear": 2, "sampler": 8}
+_BY_PIXEL = "upsample_linear1d", "upsample_bilinear2d", "upsample_bicubic2d", "upsample_trilinear3d"
+"""On NCHW, a thread of these does its pixel of every image and channel."""
 _DOUBT = 0.1
 
 
@@ -83,7 +85,7 @@ def pooling_of(entry: LibraryEntry) -> Iterator[Stream]:
         if "max" in name or "sampl" in name:
             yield plain_stream(0, written)
     taps = taps or -(-count(source) // elements)
-    yield Stream(
+    stream = Stream(
         elements,
         read,
         written,
@@ -94,3 +96,8 @@ def pooling_of(entry: LibraryEntry) -> Iterator[Stream]:
         arithmetic=arithmetic_of(source),
         doubt=_DOUBT,
     )
+    is_planar = len(result.shape) > 2 and result.strides[1] > 1
+    if name.endswith(_BY_PIXEL) and is_planar:
+        planes = result.shape[0] * result.shape[1]
+        stream = replace(stream, blocks=-(-stream.blocks // planes), rounds=planes)
+    yield stream

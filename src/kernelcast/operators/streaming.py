@@ -35,6 +35,9 @@ def stream_pass(stream: Stream, gpu: Gpu, held: Held, dram_share: float = 1) -> 
     start = stream.launches * (latency * bool(stream.rounds) + timing.block_launch_cycles)
     dram_share *= figures.norm_share if stream.is_of_images else 1
     paces = {**bounds, "dram": bounds["dram"] / dram_share}
+    paces["l2"] += (work.dram_read_bytes + work.dram_write_bytes) / (
+        figures.missed_bytes_per_cycle * gpu.sms
+    )
     busiest = max(bounds, key=paces.__getitem__)
     order = figures.row_overlap if stream.reductions else figures.stream_overlap
     cycles = max(joined(order, *paces.values()) + start, waiting)

@@ -26,8 +26,8 @@ _REDUCING_THREADS, _LEAST_REDUCED, _REDUCED_STEP = 512, 16, 4
 _ROW_IN_A_WARP, _ROW_IN_SHARED_BYTES, _MOST_THREADS = 1024, 48 << 10, 1024
 _FOR_LISTS = ("_foreach_", "_fused_", "_amp_foreach")
 _SPECIAL = """
-    exp log tanh sigmoid gelu silu mish elu softplus erf sin cos tan sqrt rsqrt reciprocal adam adamw
-    addcdiv softmax
+    exp log tanh sigmoid gelu silu mish elu softplus erf sin cos tan sqrt rsqrt reciprocal adam
+    adamw addcdiv softmax
 """
 _SPECIAL_OF_TWO = "div", "pow"
 """With a number for the second operand, these become products."""
