@@ -161,6 +161,8 @@ def fitted(
     estimate = kind(cases, captures, cards)
     low, usual, high = np.log([bounds[name] for name in names]).T
     measured = np.array([(x.time_s, float(x.row.get("power_w", "nan"))) for x in cases])
+    # The weights of gemm-power.csv were not initialised, so its clocks are not those of real data.
+    measured[[each.table == "gemm-power" for each in cases], 0] = np.nan
     known, now = ~np.isnan(measured), np.clip(np.log([start[name] for name in names]), low, high)
 
     def figures(values: np.ndarray) -> dict[str, float]:
@@ -180,7 +182,7 @@ def fitted(
         base = misses(now)
         steps = _STEP * np.eye(len(now))
         slopes = np.column_stack([(misses(now + each, False) - base) / _STEP for each in steps])
-        for _ in range(3):
+        for _ in range(5):
             move = least_squares(
                 lambda x, base=base, slopes=slopes: base + slopes @ x,
                 np.zeros(len(now)),

@@ -73,6 +73,8 @@ class Libraries:
 
     convolution_share: float
     """Of a product's rate, where one factor is gathered from an image."""
+    simt_convolution_share: float
+    """Of that, without tensor cores."""
     convolution_start_cycles: float
     filter_gradient_share: float
     transposing_share: float

@@ -20,6 +20,7 @@ _DOUBT = 0.12
 """What it adds to the range that the algorithm is not known."""
 _DEPTHWISE_INSTRUCTIONS, _DEPTHWISE_OUTPUTS = 24, 1024
 """For each output beside its taps, and the outputs of a block."""
+_SIMT_ROWS = 128
 _FUSED_FILTERS, _FUSED_TILE = 32, (8, 16)
 """What a block of the fused Winograd kernel works out."""
 
@@ -47,6 +48,7 @@ def _bytes(own: Convolution) -> tuple[int, int, int]:
 def _dense(own: Convolution, gpu: Gpu, held: Held) -> Iterator[list[Pass]]:
     figures, (left, right, result) = libraries_of(gpu), _bytes(own)
     share = figures.filter_gradient_share if own.result == "filter" else figures.convolution_share
+    plain_share = share * figures.simt_convolution_share
     is_tensor = unit_of(own.arithmetic, gpu).limiter == "tensor"
     is_pointwise = math.prod(own.window) == own.stride == own.groups == 1
     product = _implicit(own, is_tensor, round(figures.group_channels))
@@ -54,7 +56,7 @@ def _dense(own: Convolution, gpu: Gpu, held: Held) -> Iterator[list[Pass]]:
         yield [product_pass(_as_a_product(own, product), gpu, held)]
     is_ragged = any(x // own.groups * own.element_bytes % _VECTOR_BYTES for x in _widths(own))
     if not is_tensor or not (own.is_planar or is_ragged):
-        yield [product_pass(product, gpu, held, share)]
+        yield [product_pass(product, gpu, held, share if is_tensor else plain_share)]
     else:
         # Tensor cores take NHWC in whole vectors, so the tensors are copied on the way in and out.
         fits = 1 - overflow_share(timing_of(gpu), (left + right + result) / capacity_bytes(gpu))
@@ -70,7 +72,7 @@ def _dense(own: Convolution, gpu: Gpu, held: Held) -> Iterator[list[Pass]]:
         ]
         plain = replace(_implicit(own, False, round(figures.group_channels)), arithmetic="f32")
         if own.arithmetic != "f64":
-            yield [product_pass(plain, gpu, held, share)]
+            yield [product_pass(plain, gpu, held, plain_share)]
     if own.window == (3, 3) and own.stride == own.groups == 1 and own.arithmetic in ("f32", "tf32"):
         yield from _winograd(own, gpu, held)
 
@@ -98,8 +100,19 @@ def _implicit(own: Convolution, is_tensor: bool, least_group: int) -> Product:
     left, right, result = _bytes(own)
     if own.result == "output" and taps < own.stride and not own.is_planar:
         left = left * taps // own.stride
+    rows = _SIMT_ROWS * (not is_tensor and own.result != "filter")
     return Product(
-        groups, m, n, k, own.arithmetic, own.element_bytes, left, right, result, is_gathered=True
+        groups,
+        m,
+        n,
+        k,
+        own.arithmetic,
+        own.element_bytes,
+        left,
+        right,
+        result,
+        is_gathered=True,
+        rows=rows,
     )
 
 
@@ -108,6 +121,7 @@ def _as_a_product(own: Convolution, implicit: Product) -> Product:
     pixels = math.prod(own.output_sides)
     rows = (own.channels, *[pixels] * (pixels > 1)) if own.is_planar else _widths(own)
     aligned = math.gcd(_VECTOR_BYTES, math.gcd(*rows) * own.element_bytes)
+    implicit = replace(implicit, rows=0)
     if own.is_planar and pixels > 1:
         return replace(
             implicit, batch=own.images, m=pixels, aligned_bytes=aligned, is_gathered=False
@@ -133,9 +147,8 @@ def _winograd(own: Convolution, gpu: Gpu, held: Held) -> Iterator[list[Pass]]:
     if own.result != "filter":
         padded = (x + -x % tile for x, tile in zip(own.output_sides, _FUSED_TILE, strict=True))
         outputs, weights = own.images * math.prod(padded), right * 16 // 9
-        fused = Product(
-            1, outputs, n + -n % _FUSED_FILTERS, 4 * k, "f32", size, left, weights, result
-        )
+        whole = Product(1, outputs, n, 4 * k, "f32", size, left, weights, result)
+        fused = replace(whole, rows=math.prod(_FUSED_TILE), columns=_FUSED_FILTERS)
         yield [
             product_pass(fused, gpu, held, figures.winograd_share),
             _moved(right, weights, gpu, Held(held.reads, fits), figures.transform_share),

@@ -46,6 +46,9 @@ class Product:
     has_row_scales: bool = False
     is_gathered: bool = False
     """Whether it stands for a convolution, whose groups are its batch."""
+    rows: int = 0
+    columns: int = 0
+    """Of a tile, where the library has only one size. It then does not split the sum."""
 
 
 class Unit(NamedTuple):
@@ -165,8 +168,8 @@ class _Search:
 
     def best(self) -> _Tiling:
         product, found = self._product, list[_Tiling]()
-        for rows in self._sides(product.m):
-            for columns in self._sides(product.n):
+        for rows in [product.rows] if product.rows else self._sides(product.m):
+            for columns in [product.columns] if product.columns else self._sides(product.n):
                 area, is_thin = rows * columns, min(rows, columns) < _SIMT_SIDES[-1]
                 if area > _MOST_AREA or (area < _LEAST_AREA and not is_thin):
                     continue
@@ -189,7 +192,7 @@ class _Search:
         product = self._product
         most = product.k // (self._step * _LEAST_SPLIT_STEPS)
         is_whole = product.has_row_scales or (product.batch > 1 and not product.is_gathered)
-        if is_whole or most < 2 or tiles > 2 * self._sms:
+        if is_whole or product.rows or most < 2 or tiles > 2 * self._sms:
             return {1}
         filling = (1, *(waves * self._sms // tiles for waves in (1, 2, 4)), self._sms // tiles // 2)
         return {min(max(each, 1), most) for each in filling}

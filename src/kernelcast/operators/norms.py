@@ -22,7 +22,7 @@ _NORM_INSTRUCTIONS, _PIXEL_INSTRUCTIONS, _TAP_INSTRUCTIONS = 16, 48, 8
 _TAPS = {"nearest": 1, "bilinear": 4, "bicubic": 16, "trilinear": 8, "linear": 2, "sampler": 8}
 _BY_PIXEL = "upsample_linear1d", "upsample_bilinear2d", "upsample_bicubic2d", "upsample_trilinear3d"
 """On NCHW, a thread of these does its pixel of every image and channel."""
-_DOUBT = 0.1
+_STATISTICS_BYTES, _DOUBT = 1024, 0.1
 
 
 def norm_of(entry: LibraryEntry) -> Iterator[Stream]:
@@ -37,6 +37,10 @@ def norm_of(entry: LibraryEntry) -> Iterator[Stream]:
     )
     if "batch" in name:
         yield _of_channels(entry, source, whole)
+        gain = named(entry.reads, "weight")
+        if "::" in entry.library and (source.dtype == "bf16" or not gain or gain.element_bytes < 4):
+            # cuDNN does not take these, and PyTorch launches more kernels for the statistics.
+            yield replace(plain_stream(_STATISTICS_BYTES, _STATISTICS_BYTES), blocks=2, launches=2)
     elif "group" in name:
         groups = (*source.shape, 1)[0] * sizes(entry, "group", 1)[0]
         yield _by_rows(replace(whole, write_bytes=0), groups, _CHANNEL_THREADS)
