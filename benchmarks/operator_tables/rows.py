@@ -54,7 +54,7 @@ def _numbers(row: _Row, keys: str) -> Iterator[int]:
 
 
 def _linear(row: _Row, copy: int) -> list[LibraryEntry]:
-    """FP8 first finds each token's scale and rounds the input."""
+    """FP8 first passes over the input to find each token's scale, and again to round it."""
     m, n, k = _numbers(row, "m n k")
     x = tensor("self", "bf16", m, k, buffer=f"x{copy}")
     y = tensor("result", "bf16", m, n, buffer=f"y{copy}")
@@ -65,7 +65,8 @@ def _linear(row: _Row, copy: int) -> list[LibraryEntry]:
     rounded, scales = tensor("self", dtype, m, k, buffer="q"), tensor("scale_a", "f32", m, 1)
     factors = [rounded, weight, scales, tensor("scale_b", "f32", 1, n)]
     return [
-        _entry("sgl::per_token_quant", "reduction", [x], [rounded, scales]),
+        _entry("aten::amax", "reduction", [x], [scales]),
+        _entry("aten::mul", "elementwise", [x], [rounded]),
         _entry("aten::_scaled_mm", "product", factors, [y]),
     ]
 

@@ -34,6 +34,8 @@ _STAND_INS = {
     "sm_100": "sm_90",
 }
 """The nearest architecture with rows, for a card that is the only one of its own."""
+_FIRST_K = "65536"
+"""At this k alone, the table's power is a quarter lower for the same rate."""
 _HEADS = "table", "rows", "n", "mean", "median", "in range", "roofline", "target"
 _FAILED = Outcome(0.0, 0.0, (0.0, 0.0), 0.0)
 """A model that cannot be captured errs by 100%."""
@@ -98,7 +100,7 @@ class _Report:
         beside: Sequence[float] = (),
     ) -> None:  # fmt: skip
         verdict = "met" if of(errors) <= most else "MISSED"
-        target = f"{of.__name__.lstrip('f')} {most:.1%}: {verdict}" if most else ""
+        target = f"{most:.1%}{' median' * (of is median)} {verdict}" if most else ""
         shares = [percent(x, 1) for x in (fmean(errors), median(errors), *beside)]
         self.lines.append((name, label, str(len(errors)), *(*shares, "", "")[:4], target))
 
@@ -137,6 +139,8 @@ def operators_section(options: argparse.Namespace) -> bool:
         rows = report.rows("gemm-power")
         errors = [abs(x.found.power_w / float(x.case.row["power_w"]) - 1) for x in rows]
         report.add_errors("gemm-power", "power, over 100 us", errors, _MOST_POWER)
+        others = [x for x, row in zip(errors, rows, strict=True) if row.case.row["k"] != _FIRST_K]
+        report.add_errors("gemm-power", f"  k below {_FIRST_K}", others)
         report.add("time of those", rows)
         return report.finish("Operators")
 
@@ -185,10 +189,16 @@ def models_section(options: argparse.Namespace) -> bool:
         for mode in ("infer", "train"):
             report.add(mode, own := _where(rows, mode=mode), _MOST_TIMM, median)
             report.by(own, "card", "layout")
-        report.add("time", rows := report.rows("energy"), _MOST_ENERGY)
-        report.by(rows, "model")
-        joules = [(x.found.time_s * x.found.power_w, float(x.case.row["energy_j"])) for x in rows]
-        report.add_errors("energy", "energy", [abs(a / b - 1) for a, b in joules], _MOST_ENERGY)
+        rows = report.rows("energy")
+        possible = [each for each in rows if each.found.roofline_s <= each.case.time_s]
+        for label, own in (("all", rows), ("none below the roofline", possible)):
+            report.add(f"time, {label}", own, _MOST_ENERGY)
+            joules = [
+                (x.found.time_s * x.found.power_w, float(x.case.row["energy_j"])) for x in own
+            ]
+            errors = [abs(a / b - 1) for a, b in joules]
+            report.add_errors("energy", f"energy, {label}", errors, _MOST_ENERGY)
+        report.by(possible, "model")
         return report.finish("Whole models")
 
 

@@ -204,7 +204,8 @@ class _Search:
         across, down = -(-product.n // columns), -(-product.m // rows)
         sides = product.m * across + product.n * down
         loaded = product.batch * sides * product.k * product.element_bytes
-        sharing = 1 + (figures.cluster_blocks - 1) * (1 - 1 / max(across, down))
+        is_clustered = not product.has_row_scales or rows > _SCALED_SIDES[0]
+        sharing = 1 + is_clustered * (figures.cluster_blocks - 1) * (1 - 1 / max(across, down))
         l2_bytes = max(loaded / sharing, self._distinct) + product.added_bytes
         dram_bytes = self._missing + self._read_again(rows, columns, across, down)
         missed = min(dram_bytes / loaded, 1)
