@@ -7,6 +7,7 @@ import math
 import multiprocessing
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, median
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from kernelcast.support.terminal import percent, table
 from operator_tables.captures import Job, capture_all
 from operator_tables.fit import Figures, card_with
 from operator_tables.forecasts import Outcome, outcome, workload_of
-from operator_tables.planned import FITS
+from operator_tables.planned import FITS, Fit
 from operator_tables.rows import Case, cases_of
 
 _ROWS_PER_SAMPLE = 5
@@ -27,13 +28,14 @@ _MOST_MATMUL, _MOST_LEFT_OUT = (0.08, 0.15), (0.13, 0.20)
 """On the other cards, and on those that throttle."""
 _MOST_CONVOLUTION, _MOST_POWER, _MOST_TIMM, _MOST_ENERGY = 0.20, 0.05, 0.12, 0.10
 _STAND_INS = {
-    "sm_75": "sm_80",
-    "sm_80": "sm_90",
-    "sm_89": "sm_80",
+    "sm_89": "sm_75",
     "sm_90": "sm_80",
     "sm_100": "sm_90",
+    "sm_75": "sm_89",
+    "sm_80": "sm_90",
 }
-"""The nearest architecture with rows, for a card that is the only one of its own."""
+"""For a card that is the only one of its architecture: that which its file would inherit from. The
+last two are the oldest in their tables, and take the next."""
 _FIRST_K = "65536"
 """At this k alone, the table's power is a quarter lower for the same rate."""
 _HEADS = "table", "rows", "n", "mean", "median", "in range", "roofline", "target"
@@ -153,23 +155,24 @@ def left_out_section(options: argparse.Namespace) -> bool:
             for fit in fits:
                 for card in fit.cards:
                     if others := [each for each in fit.cards if each != card]:
-                        alone = type(fit)(**vars(fit) | {"cards": others, "rounds": 4})
+                        alone = replace(fit, cards=others, rounds=4)
                         figures = alone.run(options.data, report.captures)
                     else:
                         arch = _STAND_INS[load_gpu(card).arch]
                         near = next(x for x in fits if load_gpu(x.cards[0]).arch == arch)
-                        figures = _figures_of(near.cards[0], name)
+                        figures = _figures_of(near.cards[0], fit, name)
                     own = [each for each in cases if each.row["card"] == card]
                     rows = scored(own, report.captures, figures)
                     report.add(card, rows, _MOST_LEFT_OUT[card in _THROTTLED])
         return report.finish("Each card left out of the fit")
 
 
-def _figures_of(card: str, name: str) -> Figures:
-    """All that this table has fitted or chosen on any card."""
-    gpus = [load_gpu(each) for fit in FITS for each in fit.cards]
-    found = {k for gpu in gpus for k, x in gpu.origins.items() if f"{name}.csv" in x.source}
-    return {k: v for k, v in vars(load_gpu(card).libraries).items() if f"libraries.{k}" in found}
+def _figures_of(card: str, fit: Fit, name: str) -> Figures:
+    """This card's, for all that the table has decided about the card of `fit`."""
+    figures, origins = vars(load_gpu(card).libraries), load_gpu(fit.cards[0]).origins
+    if name == "matmul-fp32":
+        return {key: value for key, value in figures.items() if key.startswith("simt_")}
+    return {k: v for k, v in figures.items() if f"{name}.csv" in origins[f"libraries.{k}"].source}
 
 
 def models_section(options: argparse.Namespace) -> bool:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Libraries:
-    """Cycles are the core's. A `switching` figure scales the energy of the events on the chip."""
+    """Cycles are the core's, and links are multiples of `timing.l2_port_bytes_per_cycle`. A
+    `switching` figure scales the energy of the events on the chip."""
 
     host_operator_s: float
     """From Python to the launch of one of PyTorch's operators."""
@@ -41,19 +42,19 @@ class Libraries:
     step_cycles: float
     step_miss_cycles: float
     """The least for 64 bytes of a sum, and what it takes more if they come from DRAM."""
-    store_bytes_per_cycle: float
+    store_links: float
     cluster_blocks: float
     """How many blocks share a tile that L2 gives once."""
 
     tensor_share: float
     """Of the peak, in the main loop."""
-    tensor_feed_bytes_per_cycle: float
+    tensor_feed_links: float
     narrow_loads_per_cycle: float
     """Where rows do not start at multiples of 16 bytes, and so are loaded in smaller vectors."""
     tensor_tile_cycles: float
     tensor_switching: float
     scaled_share: float
-    scaled_feed_bytes_per_cycle: float
+    scaled_feed_links: float
     scaled_tile_cycles: float
     scaled_start_cycles: float
     """These four replace those above where rows have scales of their own, as in FP8."""

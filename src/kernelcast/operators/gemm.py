@@ -138,15 +138,16 @@ class _Search:
         figures, timing = libraries_of(gpu), timing_of(gpu)
         self._product, self._sms, self._figures, self._timing = product, gpu.sms, figures, timing
         self._is_tensor, self._capacity_bytes = unit.limiter == "tensor", capacity_bytes(gpu)
-        feed, self._wave_share = figures.tensor_feed_bytes_per_cycle, figures.wave_share
-        self._step_cycles, self._store_rate = figures.step_cycles, figures.store_bytes_per_cycle
+        link = timing.l2_port_bytes_per_cycle
+        feed, self._wave_share = figures.tensor_feed_links * link, figures.wave_share
+        self._step_cycles, self._store_rate = figures.step_cycles, figures.store_links * link
         if not self._is_tensor:
             own_share, self._tile_cycles = figures.simt_share, figures.simt_tile_cycles
             self._wave_share, self._step_cycles = figures.simt_wave_share, figures.simt_step_cycles
             self._store_rate = figures.simt_store_bytes_per_cycle
         elif product.has_row_scales:
             own_share, self._tile_cycles = figures.scaled_share, figures.scaled_tile_cycles
-            feed, self._wave_share = figures.scaled_feed_bytes_per_cycle, 1.0
+            feed, self._wave_share = figures.scaled_feed_links * link, 1.0
         else:
             own_share, self._tile_cycles = figures.tensor_share, figures.tensor_tile_cycles
         if self._is_tensor and product.aligned_bytes < _WIDE_BYTES:
