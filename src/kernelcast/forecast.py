@@ -184,7 +184,7 @@ class RepeatedStep:
     after_s: float
     """After the last."""
     forecast: "SequenceForecast"
-    """Of the step of median time, as one of many in a row."""
+    """Of the step at the median of their time, as one of many in a row."""
 
 
 @dataclass(frozen=True, kw_only=True)

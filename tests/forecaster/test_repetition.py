@@ -27,6 +27,9 @@ def found(text, buffers=None):
         ("x" + ("abu" * 5 + "cv") * 3, (3, "x", "abu" * 5 + "cv", "")),
         ("abv" * 2 + "cdu" * 4, (4, "abvabv", "cdu", "")),
         ("x" + ("abu" * 5 + "ee") * 2, (10, "x", "abu", "ee")),
+        ("x" + "abu" + "labu" + "abu", (3, "x", "abu", "")),
+        ("x" + ("abul" + "abu") * 5, (10, "x", "abu", "")),
+        ("x" + ("abu" * 2 + "ee") * 3, (6, "x", "abu", "ee")),
         ("ABC" + "de" * 9, (9, "ABC", "de", "")),
         ("abcdef", None),
         ("iiiiABCDEFG", None),
@@ -46,7 +49,17 @@ def test_layers_differ_from_steps_by_their_weights():
     assert found("mmmm", buffers("abcd")) is None
 
 
-def test_the_step_of_median_time_stands_for_all():
-    times_s = [1, 1, 9, 9, 3, 3, 1, 1]
-    step = find_step([Call(x) for x in "ab" * 4], times_s, [Buffers()] * 8)
-    assert step.usual == range(4, 6)
+@pytest.mark.parametrize(
+    ("times_s", "chosen"), [([1, 5, 4, 3], 2), ([9, 9, 1], 1), ([1, 1, 1, 1, 1, 9, 8, 9], 5)]
+)
+def test_the_step_at_the_median_of_the_time_stands_for_all(times_s, chosen):
+    calls = [Call(x) for x in "ab" * len(times_s)]
+    step = find_step(calls, [x for x in times_s for _ in "ab"], [Buffers()] * len(calls))
+    assert step.usual == range(2 * chosen, 2 * chosen + 2)
+
+
+def test_layers_that_share_their_weights_are_no_steps():
+    layer = [Call(x, "a.py:1", f"Net.encoder.{x}") for x in "ab"]
+    once = [Call("e", "a.py:1", "Net.embedding"), *layer * 12, Call("h", "a.py:1", "Net.head")]
+    assert find_step(once, [1.0] * 26, [Buffers()] * 26) is None
+    assert find_step(once * 3, [1.0] * 78, [Buffers()] * 78).steps == 3

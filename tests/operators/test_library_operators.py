@@ -162,6 +162,42 @@ def test_a_scatter_in_place_writes_only_its_rows_and_a_gradient_is_zeroed_first(
     assert on_card(new, A100).counts.l2_write_bytes == (1 << 31) + (1 << 23)
 
 
+@pytest.mark.parametrize(("axis", "values"), [(0, ()), (1, ()), (0, (SIDE,))])
+def test_a_value_is_broadcast_over_all_that_the_indices_name(axis, values):
+    target = tensor("self", SIDE, SIDE, dtype="f32")
+    reads = [target, tensor("indices", SIDE // 2, dtype="i64"), tensor("values", *values)]
+    entry = call("aten::index_put_", "scatter", reads, [target], dims=(axis,))
+    assert on_card(entry, A100).counts.dram_write_bytes >= 2 * SIDE**2
+
+
+def test_a_large_table_is_not_in_l2_because_its_indices_are():
+    reads = [tensor("self", 1 << 30), tensor("indices", 1 << 18, dtype="i64")]
+    entry = call("aten::index", "gather", reads, [tensor("result", 1 << 18)], dims=(0,))
+    assert on_card(entry, A100).counts.dram_read_bytes == pytest.approx(32 << 18, rel=0.02)
+
+
+def test_what_is_only_sampled_is_not_read_whole():
+    few = [tensor("result", 1, 3, 64, 64)]
+    search = [tensor("sorted_sequence", 1 << 28), tensor("self", 1, 3, 64, 64)]
+    for entry in (
+        call("aten::searchsorted", "gather", search, few),
+        call("aten::upsample_bilinear2d", "pooling", [tensor("self", 1, 3, SIDE, SIDE)], few),
+        attention(1, 3, 3, 64, 1 << 18, "efficient", is_causal=True),
+    ):
+        assert time_s(entry) < 20e-6
+
+
+def test_the_gradient_of_an_empty_batch_is_a_fill():
+    entry = convolution(64, 64, 8, 3, mask=(False, True))
+    assert on_card(replace(entry, reads=entry.reads[2:]), A100).counts.tensor_fmas == 0
+
+
+def test_groups_of_a_product_part_its_rows():
+    reads = [tensor("self", 4096, 512), tensor("mat2", 8, 512, 256), tensor("offs", 8, dtype="i32")]
+    entry = call("aten::_grouped_mm", "product", reads, [tensor("result", 4096, 256)])
+    assert on_card(entry, A100).counts.tensor_fmas == 4096 * 512 * 256
+
+
 def test_a_recurrent_layer_takes_a_turn_for_each_place():
     def layer(places, batch):
         reads = [tensor("input", places, batch, 512), tensor("hx", 1, batch, 512)]

@@ -138,7 +138,7 @@ COLD = [1, 2, 6, 7, len(LAUNCHES) - 3, len(LAUNCHES) - 1]
 TESTED_APART = re.compile(
     r"^libraries|(_s|_mhz)$|\.(burst_limit|block_drift|block_stray|wide_conflict|copy|gpc|group_mma|l2_tile|l2_unfair|tensor_m|tma_row)"
 )
-"""Below, in `test_tiles.py`, in `operators/test_library_figures.py` and in `power/test_bursts.py`."""
+"""Below, in `test_tiles.py`, in `test_library_figures.py` and in `test_bursts.py`."""
 OPERATIONS = [
     "FFMA R0, R1, R2, R3",
     "IMAD.WIDE R0, R2, R3, R4",

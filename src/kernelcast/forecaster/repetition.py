@@ -12,7 +12,9 @@ _LEAST_SHARE, _LEAST_ALIKE = 0.5, 0.6
 """Of the time from the first step on that steps must take, and of the steps that must be alike."""
 _LEAST_ADDED = 0.01
 """An outer loop is the step if it does so much besides running an inner one."""
-_MOST_TRIED = 32
+_MOST_EXTRA = 0.1
+"""Of its time, what a turn may spend on calls that others lack."""
+_MOST_TRIED, _MOST_KINDS = 32, 4
 
 
 class Call(NamedTuple):
@@ -39,7 +41,7 @@ class Repetition(NamedTuple):
     last: int
     """Where the last one stops."""
     usual: range
-    """The step of median time."""
+    """The step at the median of their time."""
 
 
 def find_step(
@@ -62,7 +64,7 @@ def find_step(
         alike = sorted(by_count[count], key=lambda each: -each[-1])[:_MOST_TRIED]
         found = next(filter(None, (_loop(calls, clock, each) for each in alike)), None)
         if found and not _is_chore(found, calls, times_s) and not _is_layer(found, buffers):
-            loops.append(found)
+            loops += [found] * (not _is_within_a_model(found, calls))
     for outer, inner in itertools.zip_longest(loops, loops[1:]):
         if not inner or _adds_to(outer, inner, calls, times_s):
             return outer
@@ -92,12 +94,25 @@ def _loop(
     kinds: dict[frozenset[Call], list[range]] = defaultdict(list)
     for each in steps:
         kinds[frozenset(calls[each.start : each.stop])].append(each)
-    members, alike = max(kinds.items(), key=lambda kind: len(kind[1]))
+
+    def akin(members: frozenset[Call]) -> list[range]:
+        """With those that do more, as to log a loss or to evaluate after an update."""
+        own = (step for kind, found in kinds.items() if kind >= members for step in found)
+        return sorted(
+            (x for x in own if not is_most or is_mostly(members, x)), key=lambda x: x.start
+        )
+
+    def is_mostly(members: frozenset[Call], step: range) -> bool:
+        more_s = sum(clock[n + 1] - clock[n] for n in step if calls[n] not in members)
+        return more_s <= _MOST_EXTRA * (clock[step.stop] - clock[step.start])
+
+    commonest = sorted(kinds, key=lambda kind: -len(kinds[kind]))[:_MOST_KINDS]
+    members, alike = max(((each, akin(each)) for each in commonest), key=lambda pair: len(pair[1]))
     if len(alike) < _LEAST_ALIKE * len(steps):
         return None
     if len(alike) > 1 and all(a.stop != b.start for a, b in itertools.pairwise(alike)):
         return None  # they are halves of a step
-    usual = sorted(alike, key=lambda x: clock[x.stop] - clock[x.start])[(len(alike) - 1) // 2]
+    usual = _middle(kinds[members], clock)
     before = members.intersection(calls[: ends[0]])
     if is_most and len(before) < _LEAST_ALIKE * len(members):
         return None
@@ -107,6 +122,13 @@ def _loop(
     if is_most and len(ends) == 2 and 2 * (clock[ends[-1]] - clock[first]) < clock[-1]:
         return None  # so little, done twice, is a part of the set-up
     return Repetition(len(ends), first, ends[-1], usual)
+
+
+def _middle(steps: Sequence[range], clock: Sequence[float]) -> range:
+    """Half of their time is in steps at least as long, so a short last batch is not chosen."""
+    steps = sorted(steps, key=lambda x: clock[x.stop] - clock[x.start])
+    spent_s = list(itertools.accumulate(clock[x.stop] - clock[x.start] for x in steps))
+    return steps[bisect.bisect_left(spent_s, spent_s[-1] / 2)]
 
 
 def _start(calls: Sequence[Call], usual: range, stop: int) -> int:
@@ -136,6 +158,16 @@ def _is_layer(loop: Repetition, buffers: Sequence[Buffers]) -> bool:
     weights = {name for each in own for name in each.factors}
     weights -= {name for each in (*before, *own) for name in each.written}
     return bool(weights) and all(weights.isdisjoint(each.factors) for each in before)
+
+
+def _is_within_a_model(loop: Repetition, calls: Sequence[Call]) -> bool:
+    """Whether it runs only a part of a model whose other parts run too, as shared layers do."""
+    paths = {tuple(calls[n].module.split(".")) for n in loop.usual if calls[n].line}
+    shared = tuple(
+        x[0] for x in itertools.takewhile(lambda x: len(set(x)) == 1, zip(*paths, strict=False))
+    )
+    others = (tuple(module.split(".")) for module in {each.module for each in calls})
+    return len(shared) > 1 and any(x[0] == shared[0] and x[: len(shared)] != shared for x in others)
 
 
 def _adds_to(

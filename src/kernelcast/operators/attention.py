@@ -58,18 +58,22 @@ def attention_of(entry: LibraryEntry) -> Attention:
     if query.shape[-3] % key.shape[-3]:
         raise LaunchError("reads: the heads of 'key' must divide those of 'query'")
     is_flash, is_efficient = (f"product_{x}_attention" in entry.library for x in _PORTABLE)
-    backward = is_backward(entry)
+    backward, keys, read_bytes = is_backward(entry), key.shape[-2], all_bytes(entry.reads)
+    if setting(entry, "is_causal") and entry.library.startswith("aten::") and not is_flash:
+        # The mask starts at the first key, so those beyond the last query are never read.
+        keys = min(keys, query.shape[-2])
+        read_bytes -= all_bytes((key, value)) * (key.shape[-2] - keys) // key.shape[-2]
     return Attention(
         "flash" if is_flash else "efficient" if is_efficient else "tuned",
         math.prod(query.shape[:-3]),
         query.shape[-3],
         key.shape[-3],
         query.shape[-2],
-        key.shape[-2],
+        keys,
         query.shape[-1] + value.shape[-1],
         arithmetic_for(entry, query),
         query.element_bytes,
-        all_bytes(entry.reads) + backward * 2 * all_bytes([query]),
+        read_bytes + backward * 2 * all_bytes([query]),
         all_bytes(entry.writes) + backward * 2 * all_bytes([query]),
         bool(setting(entry, "is_causal")),
         bool(named(entry.reads, "attn_bias")),

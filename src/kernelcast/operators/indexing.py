@@ -1,6 +1,8 @@
 """The kernels of look-ups, scatters, scans and sorts. Indices are taken to be spread evenly."""
 
-from collections.abc import Iterator
+import itertools
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from kernelcast.launch_files import LibraryEntry, Operand
@@ -17,7 +19,7 @@ from kernelcast.operators.tensors import (
 )
 
 _INDICES = ("index", "indices", "target", "repeats", "offsets")
-_TABLES = ("weight", "self")
+_TABLES = "sorted_sequence", "boundaries", "self", "weight"
 _THREADS, _EACH_THREAD, _INSTRUCTIONS = 128, 4, 24
 _SORTED_IN_A_BLOCK, _SORT_INSTRUCTIONS, _INDEX_BYTES = 4096, 40, 8
 """The longest row that one block sorts, and the instructions for each element and byte of a key."""
@@ -29,7 +31,7 @@ _DOUBT = 0.25
 def table_of(entry: LibraryEntry) -> Operand | None:
     """The tensor of which it touches only what its indices name."""
     if entry.kind == "gather":
-        return named(entry.reads, "self") or named(entry.reads, *_TABLES)
+        return next(filter(None, (named(entry.reads, each) for each in _TABLES)), None)
     in_place = named(entry.writes, "self")
     return in_place if entry.kind == "scatter" else None
 
@@ -38,9 +40,17 @@ def _moves(entry: LibraryEntry, table: Operand, elements: int) -> tuple[int, int
     """The bytes that L2 is asked for, and the distinct ones."""
     indices = max((count(x) for x in entry.reads if x.name in _INDICES), default=elements)
     is_by_element = own_name(entry).startswith(("gather", "scatter", "take", "nll", "put"))
+    is_by_element |= len(table.shape) - 1 in _indexed_axes(entry, table)
     run_bytes = max(1 if is_by_element else elements // indices, 1) * table.element_bytes
     asked = elements * table.element_bytes * max(SECTOR_BYTES // run_bytes, 1)
     return asked, min(asked, touched_bytes(table))
+
+
+def _indexed_axes(entry: LibraryEntry, table: Operand) -> Sequence[object]:
+    if isinstance(axes := setting(entry, "dims"), tuple):
+        return axes
+    axis = None if setting(entry, "dim") is None else axis_of(entry, table)
+    return () if axis is None else (axis % len(table.shape),)
 
 
 def _indexed(elements: int, read_bytes: int, write_bytes: int) -> Stream:
@@ -58,7 +68,10 @@ def gather_of(entry: LibraryEntry) -> Iterator[Stream]:
     asked, read = _moves(entry, table, elements) if table else (0, 0)
     others = all_bytes(each for each in entry.reads if each is not table)
     stream = _indexed(elements, read + others, all_bytes(entry.writes))
-    yield replace(stream, asked_read_bytes=asked + others)
+    table_bytes = touched_bytes(table) if table else 0
+    yield replace(
+        stream, asked_read_bytes=asked + others, sampled_bytes=read, table_bytes=table_bytes
+    )
 
 
 def scatter_of(entry: LibraryEntry) -> Iterator[Stream]:
@@ -68,9 +81,8 @@ def scatter_of(entry: LibraryEntry) -> Iterator[Stream]:
         start = named(entry.reads, "self") if name.startswith(("index", "scatter", "put")) else None
         yield plain_stream(touched_bytes(start) if start else 0, touched_bytes(target))
     elements = max(map(count, given), default=1)
-    if name.startswith("index_fill") or (name.startswith("index_put") and _spreads(entry)):
-        rows = max((count(x) for x in given if x.name in _INDICES), default=1)
-        elements = max(elements, min(rows * count(target) // (*target.shape, 1)[0], count(target)))
+    if name.lstrip("_").startswith(("index_fill", "index_put", "unsafe_index_put")):
+        elements = max(elements, _named_elements(entry, target))
     asked, touched = _moves(entry, target, elements)
     adds = "backward" in name or "add" in name or "reduce" in name or setting(entry, "accumulate")
     stream = _indexed(elements, all_bytes(given) + touched * bool(adds), touched)
@@ -80,13 +92,20 @@ def scatter_of(entry: LibraryEntry) -> Iterator[Stream]:
         yield replace(
             plain_stream(*[touched_bytes(indices)] * 2), launches=_SORTED_GRADIENT_LAUNCHES
         )
-    yield replace(stream, asked_write_bytes=asked)
+    sampled = touched * bool(adds and table_of(entry))
+    yield replace(
+        stream, asked_write_bytes=asked, sampled_bytes=sampled, table_bytes=touched_bytes(target)
+    )
 
 
-def _spreads(entry: LibraryEntry) -> bool:
-    """Whether one value goes to whole rows."""
-    values = named(entry.reads, "values")
-    return setting(entry, "dims") == (0,) and (values is None or count(values) == 1)
+def _named_elements(entry: LibraryEntry, target: Operand) -> int:
+    """Those that its indices name, over which its values are broadcast."""
+    indices, axes = [x for x in entry.reads if x.name in _INDICES], _indexed_axes(entry, target)
+    if any(each.dtype == "bool" for each in indices):
+        return count(target)
+    aligned = itertools.zip_longest(*(each.shape[::-1] for each in indices), fillvalue=1)
+    others = (size for axis, size in enumerate(target.shape) if axis not in axes)
+    return math.prod(map(max, aligned)) * math.prod(others) if axes else 1
 
 
 def scan_of(entry: LibraryEntry) -> Iterator[Stream]:

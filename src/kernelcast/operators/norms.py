@@ -7,6 +7,7 @@ from dataclasses import replace
 from kernelcast.launch_files import LibraryEntry, Operand
 from kernelcast.operators.streams import Stream, arithmetic_of, plain_stream
 from kernelcast.operators.tensors import (
+    SECTOR_BYTES,
     all_bytes,
     count,
     is_backward,
@@ -88,6 +89,8 @@ def pooling_of(entry: LibraryEntry) -> Iterator[Stream]:
         taps = max((taps or 1) * count(gradient) // elements, 1)
         if "max" in name or "sampl" in name:
             yield plain_stream(0, written)
+    elif taps:  # a wide stride passes over most of the input
+        read = min(read, elements * taps * SECTOR_BYTES)
     taps = taps or -(-count(source) // elements)
     stream = Stream(
         elements,

@@ -14,7 +14,8 @@ from kernelcast.operators.norms import norm_of, pooling_of
 from kernelcast.operators.passes import Held, Pass
 from kernelcast.operators.products import Steps, products_of, recurrent_of
 from kernelcast.operators.streaming import stream_pass
-from kernelcast.operators.streams import Stream, stream_of
+from kernelcast.operators.streams import Stream, plain_stream, stream_of
+from kernelcast.operators.tensors import all_bytes, is_backward, named
 from kernelcast.timing.memory.l2 import capacity_bytes
 
 Task: TypeAlias = Stream | Product | Convolution | Attention | Steps
@@ -45,8 +46,16 @@ class Plan(NamedTuple):
 
 def plan_of(entry: LibraryEntry) -> Plan:
     describe, table = _TASKS.get(entry.kind or ""), table_of(entry)
+    if describe and _is_on_an_empty_batch(entry):
+        return Plan(entry.library, (plain_stream(0, all_bytes(entry.writes)),))
     tasks = tuple(describe(entry)) if describe else (stream_of(entry),)
     return Plan(entry.library, tasks, (table.name,) if table else ())
+
+
+def _is_on_an_empty_batch(entry: LibraryEntry) -> bool:
+    """An entry lists no empty tensor. The gradients of the weights are then only zeroed."""
+    has_weights = entry.kind in ("convolution", "recurrent") and is_backward(entry)
+    return has_weights and not named((*entry.reads, *entry.writes), "input")
 
 
 def passes_of(plan: Plan, gpu: Gpu, held: Held) -> list[Pass]:

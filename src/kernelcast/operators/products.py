@@ -71,8 +71,15 @@ def products_of(entry: LibraryEntry) -> Iterator[Product | Stream]:
         yield from _before(entry, left, right, result)
     parts = 2 if left.dtype.startswith("c") else 1
     scale = named(entry.reads, "scale_a")
+    batch = max(math.prod(left.shape[:-2]), math.prod(right.shape[:-2]))
+    if offsets := named(entry.reads, "offs"):
+        # Groups are taken to be of one size. They part whichever side no batch axis stands for.
+        batch, rank = count(offsets), (len(left.shape), len(right.shape))
+        m, k, n = (
+            -(-x // batch) if rank == y else x for x, y in ((m, (2, 3)), (k, (2, 2)), (n, (3, 2)))
+        )
     yield Product(
-        max(math.prod(left.shape[:-2]), math.prod(right.shape[:-2])),
+        batch,
         m,
         n * parts,
         k * parts,
@@ -111,7 +118,7 @@ def recurrent_of(entry: LibraryEntry) -> Iterator[Product | Steps]:
     if not matrices:
         raise LaunchError("reads: a recurrent layer needs matrices named 'weight'")
     batch, tokens, size = state.shape[-2], math.prod(source.shape[:-1]), source.element_bytes
-    arithmetic = _ARITHMETIC.get(source.dtype, "tf32")
+    arithmetic = arithmetic_for(entry, source)
     each_layer = max(len(matrices) // state.shape[0], 1)
     for number, (gates, width) in enumerate(each.shape for each in matrices):
         if is_backward(entry):

@@ -27,6 +27,11 @@ def stream_pass(stream: Stream, gpu: Gpu, held: Held, dram_share: float = 1) -> 
     )
     instructions = stream.elements * (each + stream.is_of_images * figures.norm_instructions)
     instructions += stream.reductions * stream.blocks * stream.threads * figures.row_instructions
+    if stream.sampled_bytes:  # L2 holds no more of a table than it has room for
+        beyond = max(1 - capacity_bytes(gpu) / stream.table_bytes, 0)
+        held = Held(
+            held.reads * (1 - beyond * stream.sampled_bytes / stream.read_bytes), held.writes
+        )
     work, latency = _work(stream, held, lost_share, instructions), latency_cycles(gpu, held.reads)
     waves = stream.launches * math.ceil(stream.blocks / stream.launches / resident / gpu.sms)
     bounds = _bounds(stream, gpu, work)

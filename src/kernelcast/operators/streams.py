@@ -63,6 +63,9 @@ class Stream:
     row_bytes: int = 0
     again_bytes: int = 0
     """What it reads once more, after a pass over a row of that size."""
+    sampled_bytes: int = 0
+    table_bytes: int = 0
+    """Of its reads, those that are picked from a table of this size."""
     is_of_images: bool = False
     doubt: float = 0
     """What it adds to the range that no such kernel has been measured."""

@@ -32,6 +32,7 @@ _COPIES = names("""
     as_strided_scatter im2col col2im pixel_shuffle pixel_unshuffle channel_shuffle diag_embed rot90
     reflection_pad1d reflection_pad2d reflection_pad3d replication_pad1d replication_pad2d
     replication_pad3d block_diag tril_indices triu_indices split_with_sizes_copy _chunk_cat
+    diagonal_copy
 """)
 _ELEMENTWISE = names("""
     gelu gelu_backward silu silu_backward mish mish_backward relu threshold threshold_backward
@@ -43,7 +44,8 @@ _ELEMENTWISE = names("""
     __rshift__ __ilshift__ __irshift__ _fused_adam _fused_adamw _fused_sgd _fused_adagrad
     _amp_foreach_non_finite_check_and_unscale _amp_update_scale _prelu_kernel_backward
     glu_backward smooth_l1_loss_backward huber_loss_backward binary_cross_entropy_backward
-    linalg_cross isin bucketize searchsorted hardshrink_backward softshrink_backward masked_scatter
+    linalg_cross isin hardshrink_backward softshrink_backward masked_scatter
+    addr affine_grid_generator
 """)
 _REDUCTIONS = names("""
     sum nansum mean prod amax amin aminmax max min argmax argmin any all var std var_mean std_mean
@@ -51,23 +53,25 @@ _REDUCTIONS = names("""
     _safe_softmax logsumexp count_nonzero nonzero trace dist mse_loss smooth_l1_loss huber_loss
     binary_cross_entropy binary_cross_entropy_with_logits _foreach_norm _foreach_max _foreach_powsum
     _weight_norm_interface _weight_norm_interface_backward dot vdot allclose equal
+    _is_all_true _is_any_true renorm
 """)
 _BY_NAME = {
     "fill": _FILLS,
     "random": _DRAWS,
     "copy": _COPIES,
     "product": names("""
-        mm addmm bmm baddbmm mv addmv _int_mm _scaled_mm _scaled_mm_v2 _addmm_activation
+        mm addmm bmm baddbmm mv addmv _int_mm _scaled_mm _scaled_mm_v2 _addmm_activation addbmm
+        _grouped_mm
     """),
     "convolution": names("convolution _convolution convolution_backward"),
     "gather": names("""
         embedding index index_select gather take nll_loss_forward nll_loss2d_forward _unsafe_index
-        repeat_interleave _embedding_bag _embedding_bag_forward_only
+        repeat_interleave _embedding_bag _embedding_bag_forward_only bucketize searchsorted
     """),
     "scatter": names("""
         index_put _index_put_impl _unsafe_index_put index_add index_copy index_fill index_reduce put
         scatter scatter_add scatter_reduce embedding_dense_backward _embedding_bag_backward
-        nll_loss_backward nll_loss2d_backward bincount histc
+        nll_loss_backward nll_loss2d_backward bincount histc max_unpool2d max_unpool3d
     """),
     "scan": names("cumsum cumprod cummax cummin logcumsumexp"),
     "sort": names("""

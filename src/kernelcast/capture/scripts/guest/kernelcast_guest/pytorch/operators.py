@@ -21,6 +21,7 @@ from kernelcast_guest.pytorch.steps import Computation, Compute, View, Work
 
 _UNRECORDED = names("device layout pin_memory generator non_blocking size")
 _TAKE_HOST_TENSORS = names("indices lengths batch_sizes scalars state_steps")
+_SINGLE = torch.float32, torch.complex64
 _SUMMING = (None, "reduction", "product", "convolution", "attention", "norm", "pooling", "scan")
 
 
@@ -110,7 +111,7 @@ def _settings(call: Call) -> dict[str, Any]:
         return {k: v for k, v in settings.items() if not leaves(v, float)}
     if "convolution" in traits.stem:
         settings["tf32"] = allows_tf32("conv")
-    elif traits.stem.endswith(("mm", "mm_activation")) and call.tensors[0].dtype == torch.float32:
+    elif traits.stem.endswith(("mm", "mm_activation")) and call.tensors[0].dtype in _SINGLE:
         settings["tf32"] = allows_tf32("matmul")
     if "indices" in call.names and isinstance(slots := call.arguments["indices"], tuple):
         settings["dims"] = [axis for axis, each in enumerate(slots) if each is not None]
@@ -120,7 +121,7 @@ def _settings(call: Call) -> dict[str, Any]:
 def allows_tf32(operation: str) -> bool:
     if hasattr(C, "_get_fp32_precision_getter"):
         return bool(C._get_fp32_precision_getter("cuda", operation) == "tf32")
-    return bool(C._get_cudnn_allow_tf32() if operation == "conv" else C._get_cublas_allow_tf32())
+    return bool(C._get_cudnn_allow_tf32() if operation != "matmul" else C._get_cublas_allow_tf32())
 
 
 def _on_cpu(call: Call) -> Compute:

@@ -10,6 +10,10 @@ from torch.nn.functional import linear
 from kernelcast_guest.pytorch.calls import leaves
 from kernelcast_guest.pytorch.device import Layout
 from kernelcast_guest.pytorch.fused import Fused
+from kernelcast_guest.pytorch.operators import allows_tf32
+
+_KEPT = {"lstm": 6, "gru": 5}
+"""In training, cuDNN reserves the gates and states of each unit for the backward pass."""
 
 
 def layer(op: Any, *args: Any) -> Any:
@@ -27,12 +31,14 @@ def layer(op: Any, *args: Any) -> Any:
             return op(data, *lengths, first, list(rest[count:]), *options)
 
     dtype = torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled() else tensor.dtype
+    settings["tf32"] = allows_tf32("rnn")
+    kept = _KEPT.get(settings["mode"], 1) * settings["num_layers"] * width
     shapes = [(*tensor.shape[:-1], width), *(each.shape for each in states)]
     return Fused(
         "aten::_cudnn_rnn",
         ["input", *["hx"] * count, *["weight"] * len(weights)],
         [Layout.dense(dtype, shape) for shape in shapes],
-        [],
+        [Layout.dense(dtype, (*tensor.shape[:-1], kept))] * bool(settings["train"]),
         settings,
         reference,
         tensor.shape[:-1].numel() * sum(each.numel() for each in weights),
