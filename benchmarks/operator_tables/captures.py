@@ -107,7 +107,8 @@ def _capture(batch: tuple[Sequence[Job], Path, str]) -> None:
 
 def _steps(whole: LaunchFile) -> Iterator[tuple[int, LaunchFile]]:
     names = [*(each.name for each in (*whole.launches, *whole.copies)), *MARKS]
-    order = expand_order(whole.order or "", {name: [n] for n, name in enumerate(names)}, int)
+    text = whole.order or " ".join(each.name for each in whole.launches)
+    order = expand_order(text, {name: [n] for n, name in enumerate(names)}, int)
     starts = {
         each.name: each.writes[0].shape[1] - 1
         for each in whole.launches

@@ -102,7 +102,7 @@ class _Report:
         beside: Sequence[float] = (),
     ) -> None:  # fmt: skip
         verdict = "met" if of(errors) <= most else "MISSED"
-        target = f"{most:.1%}{' median' * (of is median)} {verdict}" if most else ""
+        target = f"{most:.1%}{' med.' * (of is median)} {verdict}" if most else ""
         shares = [percent(x, 1) for x in (fmean(errors), median(errors), *beside)]
         self.lines.append((name, label, str(len(errors)), *(*shares, "", "")[:4], target))
 
