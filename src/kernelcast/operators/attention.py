@@ -120,7 +120,8 @@ def _pace(own: Attention, gpu: Gpu) -> _Pace:
 
 def attention_pass(own: Attention, gpu: Gpu, held: Held) -> Pass:
     figures, pace, is_tuned = libraries_of(gpu), _pace(own, gpu), own.kernel == "tuned"
-    # Heads that share their keys are packed into one block's rows.
+    # Heads that share their keys are packed into one block's rows. Blackwell's tuned kernels, and
+    # FlashAttention 2, do that only in decoding.
     packs = own.queries == 1 or (is_tuned and gpu.arch[:-1] != "sm_10")
     packed = own.heads // own.key_heads if packs and own.kernel != "efficient" else 1
     rows, least = own.queries * packed, _LEAST_ROWS.get(gpu.arch[:-1], 16) if is_tuned else 64
