@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kernelcast.forecast import Forecast, partial_note
+from kernelcast.forecast import Forecast, SequenceForecast, partial_note
 from kernelcast.forecaster.configs import Ranked, Ranking, ranking_of
+from kernelcast.forecaster.edits import Editor
 from kernelcast.forecaster.handover import Turns, hand_over
-from kernelcast.forecaster.sequence import forecast_sequence
+from kernelcast.forecaster.sequence import Workings, forecast_sequence
 from kernelcast.forecaster.stages import check_model, forecast_setting
 from kernelcast.forecaster.traces import TracedVariant, trace_entries
 from kernelcast.gpus import Gpu, load_gpu
@@ -53,27 +54,34 @@ class Forecaster:
         self.workload = read_workload(workload)
         self._traced: dict[str, tuple[Launches, dict[int, _Variants]]] = {}
         self._handed_over: dict[tuple[object, ...], Turns] = {}
+        self._last: tuple[Gpu, str, Workings] | None = None
 
     def forecast(self, gpu: str | Path | Gpu, model: str = "sim") -> Forecast:
         """A launch file gives a `SequenceForecast`."""
         check_model(model)
         gpu = load_gpu(gpu)
-        launches, entries = self._on(gpu)
         if self.workload.stored:
-            return forecast_sequence(
-                launches, self._turns(gpu, self._chosen(gpu, model)), gpu, model
-            )[0]
-        return _ranking(entries[0], gpu, model).best
+            return self._sequence(gpu, self._chosen(gpu, model), model)[0]
+        return _ranking(self._on(gpu)[1][0], gpu, model).best
 
-    def breakdown(self, gpu: Gpu) -> Breakdown:
+    def editor(self, gpu: Gpu) -> Editor:
+        """For a launch file. It starts from the last forecast, if that was on the same card."""
+        chosen = self._chosen(gpu, "sim")
+        if not self._last or self._last[:2] != (gpu, "sim"):
+            self._sequence(gpu, chosen, "sim")
+        assert self._last is not None
+        return Editor(self._on(gpu)[0], self._turns(gpu, chosen), gpu, self._last[2])
+
+    def breakdown(self, gpu: Gpu, needs_kernels: bool = True) -> Breakdown:
         launches, entries = self._on(gpu)
         if not self.workload.stored:
             each, ranking = _fastest(entries[0], gpu, "sim")
             part = Part(0, None, each.variant.config, each.trace.setting(gpu))
             return Breakdown((part,), ranking.best if ranking else None)
-        self.workload.require_kernels(launches.running)
+        if needs_kernels:
+            self.workload.require_kernels(launches.running)
         chosen = self._chosen(gpu, "sim")
-        total, states = forecast_sequence(launches, self._turns(gpu, chosen), gpu, "sim")
+        total, states = self._sequence(gpu, chosen, "sim")
         parts: dict[int, Part] = {}
         ordered = sorted(zip(total.launches, states, strict=False), key=lambda p: -p[0].total_s)
         by_name: dict[str, float] = defaultdict(float)
@@ -98,6 +106,14 @@ class Forecaster:
             launches = Launches(self.workload, gpu.sms)
             self._traced[key] = launches, trace_entries(launches, gpu)
         return self._traced[key]
+
+    def _sequence(
+        self, gpu: Gpu, chosen: Mapping[int, TracedVariant], model: str
+    ) -> tuple[SequenceForecast, list[tuple[int, Setting]]]:
+        kept = Workings()
+        found = forecast_sequence(self._on(gpu)[0], self._turns(gpu, chosen), gpu, model, kept)
+        self._last = gpu, model, kept
+        return found
 
     def _turns(self, gpu: Gpu, chosen: Mapping[int, TracedVariant]) -> Turns:
         if (key := tuple(each.trace for each in chosen.values())) not in self._handed_over:

@@ -1,6 +1,6 @@
 """A workload's operators that get a time, as steps of its sequence."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from kernelcast.forecaster.power_limit import Paced, Timed, paced
@@ -13,6 +13,14 @@ from kernelcast.timing.memory.succession import Footprint, Shares, Span
 from kernelcast.workload.launches import Launches
 
 _SHARE_STEPS = 8
+
+
+@dataclass(frozen=True, kw_only=True)
+class StandIn(LibraryEntry):
+    """A launch that no code exists for, such as a fused one. Its tensors only follow L2."""
+
+    plan: Plan
+    host_s: float
 
 
 @dataclass(frozen=True)
@@ -41,11 +49,15 @@ class OperatorStep:
         return held / max(self._bytes(places), 1)
 
 
-def operator_steps(file: Launches) -> dict[int, OperatorStep]:
+def operator_steps(
+    file: Launches, known: Mapping[int, OperatorStep] | None = None
+) -> dict[int, OperatorStep]:
     """By their places in the workload's entries."""
     steps = {}
     for index in dict.fromkeys(file.order):
-        if isinstance(entry := file.workload.entries[index], LibraryEntry) and entry.kind:
+        if known and index in known:
+            steps[index] = known[index]
+        elif isinstance(entry := file.workload.entries[index], LibraryEntry) and entry.kind:
             with file.at(index):
                 steps[index] = operator_step(entry)
     return steps
@@ -58,7 +70,7 @@ def operator_step(entry: LibraryEntry) -> OperatorStep:
         own = (Span(x.buffer, x.span_bytes[0], x.span_bytes[0] + _held(x)) for x in operands)
         return tuple(spans.setdefault(each, len(spans)) for each in own)
 
-    plan = plan_of(entry)
+    plan = entry.plan if isinstance(entry, StandIn) else plan_of(entry)
     read = [each for each in distinct(entry.reads) if each.name not in plan.sampled]
     written = [each for each in distinct(entry.writes) if each.name not in plan.sampled]
     reads, writes = places(read), places(written if read or written else list(entry.writes))

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kernelcast.binding.arguments import bind
 from kernelcast.forecast import SequenceForecast
 from kernelcast.forecaster.handover import Turns
 from kernelcast.forecaster.look_alikes import sampling_of
-from kernelcast.forecaster.operators import OperatorStep, operator_steps, paced_operator
+from kernelcast.forecaster.operators import OperatorStep, StandIn, operator_steps, paced_operator
 from kernelcast.forecaster.power_limit import Paced
 from kernelcast.forecaster.sequence_total import total_of
 from kernelcast.forecaster.stages import paced_setting
@@ -31,22 +31,65 @@ _MOST_STATES = 4
 
 
 @dataclass(frozen=True)
-class _Step:
+class KernelStep:
     """An entry of the workload, ready to run."""
 
     trace: SharedTrace
     config: str
     footprint: Footprint
+    regions: tuple[int, ...]
+    """For each span, its place among the trace's allocations."""
+    shifts_bytes: tuple[int, ...]
+    """For each span, how much further on the entry's pointer is, if its trace is borrowed."""
     sizes_bytes: Mapping[Any, int]
     """Of its buffers."""
 
 
+@dataclass
+class Workings:
+    """What the forecast of a sequence works out on one card, and those of its edits use again."""
+
+    kernels: dict[int, KernelStep] = field(default_factory=dict)
+    """By their places in `Turns.distinct`."""
+    operators: dict[int, OperatorStep] = field(default_factory=dict)
+    kernel_paces: dict[Hashable, Paced] = field(default_factory=dict)
+    operator_paces: dict[Hashable, tuple[Paced, int]] = field(default_factory=dict)
+    repeated: range | None = None
+    """The places of the repeated step in the timeline."""
+
+
 def forecast_sequence(
-    file: Launches, turns: Turns, gpu: Gpu, model: str
+    file: Launches, turns: Turns, gpu: Gpu, model: str, kept: Workings
 ) -> tuple[SequenceForecast, list[tuple[int, Setting]]]:
-    """With the entry and the setting of each kernel among its `launches`, where those are first."""
-    steps = {n: _step(file, index, each, gpu) for n, (index, each) in enumerate(turns.distinct)}
-    operators, kernel_turns = operator_steps(file), iter(turns.order)
+    """With the entry and the setting of each kernel among its `launches`, where those are first.
+
+    It fills `kept`.
+    """
+    kept.kernels = {n: _step(file, index, x, gpu) for n, (index, x) in enumerate(turns.distinct)}
+    kept.operators = operator_steps(file)
+    stretches, states = stretches_of(file, turns, gpu, model, kept)
+    contents = stretches.contents()
+    by_entry = {index: each for (index, _), each in zip(states, contents.launches, strict=False)}
+    borrowed = {
+        index: x.borrowed_from for index, x in turns.distinct if x.borrowed_from is not None
+    }
+    notes, spread = sampling_of(borrowed, by_entry) if by_entry else ((), 0)
+    peak_bytes = file.workload.peak_memory_bytes or _all_bytes(file, kept)
+    common = (*turns.notes, *notes), spread, peak_bytes
+    total = total_of(file, gpu, contents, *common)
+    if file.workload.whole_program and (repeated := stretches.step_of(total)):
+        kept.repeated = repeated[0]
+        step_forecast = total_of(file, gpu, stretches.contents(repeated[0]), *common)
+        total = replace(total, step=replace(repeated[1], forecast=step_forecast))
+    return total, states
+
+
+def stretches_of(
+    file: Launches, turns: Turns, gpu: Gpu, model: str, kept: Workings
+) -> tuple[Stretches, list[tuple[int, Setting]]]:
+    """With the entry and the setting of each kernel's part."""
+    steps, operators = kept.kernels, operator_steps(file, kept.operators)
+    kernel_turns = iter(turns.order)
     places = {index: number for number, index in enumerate(operators, len(steps))}
     timed = (index for index in file.order if index in places or index in file.kernels)
     order = [places[index] if index in places else next(kernel_turns) for index in timed]
@@ -57,16 +100,15 @@ def forecast_sequence(
     simulated = _simulated_states(Counter(x for x in found_in if x[0] in steps), steps)
     counts = Counter((turn[0], simulated[turn]) for turn in found_in if turn[0] in steps)
     runs_of_code = Counter(_code(steps[number]) for number in order if number in steps)
-    pace: dict[Hashable, Paced] = {}
-    parts, states, alone = [], [], len(order) == 1
+    pace, parts, states, alone = kept.kernel_paces, [], [], len(order) == 1
     for number, shares in counts:
         step, (index, traced) = steps[number], turns.distinct[number]
         setting = step.trace.setting(gpu, None if alone else shares)
         if file.workload.cache == "cold" and runs_of_code[_code(step)] == 1:
             setting = replace(setting, is_new=True)
-        if (step.trace, shares) not in pace:
+        if (key := (step.trace, shares, alone)) not in pace:
             with file.at(index):
-                pace[step.trace, shares] = paced_setting(setting, model)
+                pace[key] = paced_setting(setting, model)
         share = _resident_share(step.footprint, shares)
         own: dict[str, Any] = {} if alone else {"cache": "warm" if share > 0.5 else "cold"}
         if traced.borrowed_from is not None:
@@ -74,36 +116,28 @@ def forecast_sequence(
         notes = (f"the autotune config is {step.config}",) * bool(step.config)
         entry = file.kernels[index]
         host_s = 0 if entry.triton is None else triton_host_s(entry.compiled, gpu)
-        parts.append(Part(index, pace[step.trace, shares], share, host_s, own, notes))
+        parts.append(Part(index, pace[key], share, host_s, own, notes))
         states.append((index, setting))
-    numbers, indices, runs = {key: n for n, key in enumerate(counts)}, list(operators), []
-    called = _OperatorParts(file, gpu, operators, parts)
+    numbers, indices, runs = {x: n for n, x in enumerate(counts)}, list(operators), []
+    called = _OperatorParts(file, gpu, operators, parts, kept.operator_paces)
     for turn, mode in zip(found_in, _modes(file, {*operators, *file.kernels}), strict=True):
         if turn[0] in steps:
             runs.append(numbers[turn[0], simulated[turn]])
         else:
             runs.append(called.number(indices[turn[0] - len(steps)], turn[1], mode))
-    stretches = Stretches(file, gpu, parts, runs)
-    contents = stretches.contents()
-    by_entry = {index: each for (index, _), each in zip(states, contents.launches, strict=False)}
-    borrowed = {
-        index: x.borrowed_from for index, x in turns.distinct if x.borrowed_from is not None
-    }
-    notes, spread = sampling_of(borrowed, by_entry) if by_entry else ((), 0)
-    peak_bytes = file.workload.peak_memory_bytes or _all_bytes(file, steps.values(), operators)
-    common = (*turns.notes, *notes), spread, peak_bytes
-    total = total_of(file, gpu, contents, *common)
-    if file.workload.whole_program and (repeated := stretches.step_of(total)):
-        step_forecast = total_of(file, gpu, stretches.contents(repeated[0]), *common)
-        total = replace(total, step=replace(repeated[1], forecast=step_forecast))
-    return total, states
+    return Stretches(file, gpu, parts, runs), states
 
 
 class _OperatorParts:
     """Adds to `parts` each operator, for each state of L2 and each mode in which it runs."""
 
     def __init__(
-        self, file: Launches, gpu: Gpu, steps: Mapping[int, OperatorStep], parts: list[Part]
+        self,
+        file: Launches,
+        gpu: Gpu,
+        steps: Mapping[int, OperatorStep],
+        parts: list[Part],
+        paces: dict[Hashable, tuple[Paced, int]],
     ) -> None:
         self._entries, self._gpu, self._steps, self._parts = (
             file.workload.entries,
@@ -112,7 +146,7 @@ class _OperatorParts:
             parts,
         )
         self._numbers: dict[Hashable, int] = {}
-        self._paces: dict[Hashable, tuple[Paced, int]] = {}
+        self._paces = paces
 
     def number(self, index: int, shares: Shares, mode: Mode) -> int:
         if (exact := (shares, index, mode)) not in self._numbers:
@@ -124,7 +158,11 @@ class _OperatorParts:
                     launches = sum(each.launches for each in passes_of(step.plan, gpu, held))
                     self._paces[key] = paced_operator(step.plan, gpu, held, mode), launches
                 pace, launches = self._paces[key]
-                host_s = operator_host_s(entry, launches, gpu)
+                host_s = (
+                    entry.host_s
+                    if isinstance(entry, StandIn)
+                    else operator_host_s(entry, launches, gpu)
+                )
                 self._numbers[rounded] = len(self._parts)
                 self._parts.append(Part(index, pace, step.resident_share(held), host_s))
             self._numbers[exact] = self._numbers[rounded]
@@ -141,17 +179,17 @@ def _modes(file: Launches, timed: set[int]) -> Iterator[Mode]:
             yield mode
 
 
-def _all_bytes(file: Launches, steps: Iterable[_Step], operators: Iterable[int]) -> int:
+def _all_bytes(file: Launches, kept: Workings) -> int:
     """Of every buffer, for a file that does not say how many are held at once."""
-    sizes = {name: size for each in steps for name, size in each.sizes_bytes.items()}
-    for entry in map(file.workload.entries.__getitem__, operators):
+    sizes = {name: size for x in kept.kernels.values() for name, size in x.sizes_bytes.items()}
+    for entry in map(file.workload.entries.__getitem__, kept.operators):
         assert isinstance(entry, LibraryEntry)
         for each in (*entry.reads, *entry.writes):
             sizes[each.buffer] = max(sizes.get(each.buffer, 0), each.span_bytes[1])
     return sum(sizes.values())
 
 
-def _step(file: Launches, index: int, chosen: TracedVariant, gpu: Gpu) -> _Step:
+def _step(file: Launches, index: int, chosen: TracedVariant, gpu: Gpu) -> KernelStep:
     entry, variant = file.kernels[index], chosen.variant
     with file.at(index):
         arguments, extents = bind(variant.binary, variant.launch), chosen.trace.extents(gpu)
@@ -162,10 +200,14 @@ def _step(file: Launches, index: int, chosen: TracedVariant, gpu: Gpu) -> _Step:
     ]
     spans = (Span(buffers[region], start, stop) for region, start, stop in extents)
     sizes = dict(zip(buffers[1:], (x.size_bytes for x in arguments.allocations), strict=True))
-    return _Step(chosen.trace, config_text(variant.config), tuple(spans), sizes)
+    regions = tuple(region for region, _, _ in extents)
+    traced = chosen.trace.trace.allocations
+    shifts = (n and arguments.allocations[n - 1].offsets[0] - traced[n].offsets[0] for n in regions)
+    config = config_text(variant.config)
+    return KernelStep(chosen.trace, config, tuple(spans), regions, tuple(shifts), sizes)
 
 
-def _code(step: _Step) -> Hashable:
+def _code(step: KernelStep) -> Hashable:
     return step.trace.trace.kernel.binary.cubin, step.trace.trace.kernel.binary.symbol
 
 
@@ -182,7 +224,7 @@ def _nearest(footprint: Footprint, shares: Shares, states: Sequence[Shares]) -> 
 
 
 def _simulated_states(
-    turns: Mapping[tuple[int, Shares], int], steps: Mapping[int, _Step]
+    turns: Mapping[tuple[int, Shares], int], steps: Mapping[int, KernelStep]
 ) -> dict[tuple[int, Shares], Shares]:
     """The state of L2 in which each turn is simulated: a round one, and common for its trace."""
     rounded = {
