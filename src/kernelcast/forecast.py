@@ -36,6 +36,10 @@ _PHRASES: Mapping[Limiter, str] = {
 }
 
 
+def phrase_of(limiter: Limiter) -> str:
+    return _PHRASES[limiter]
+
+
 @dataclass(frozen=True)
 class Occupancy:
     """What is resident on one SM. No blocks means that the card would refuse the launch."""
@@ -112,7 +116,7 @@ class Forecast:
     @property
     def limiter_phrase(self) -> str:
         """Completes "limited by"."""
-        return _PHRASES[self.limiter]
+        return phrase_of(self.limiter)
 
     def _repr_html_(self) -> str:
         from kernelcast.support.templates import render

@@ -7,18 +7,15 @@ from twins import PAIRS, Pair
 from kernelcast.advice.bank_layout import Padding, find_padding
 from kernelcast.advice.findings import KINDS
 
-GPU = "rtx-3090"
-
 
 def test_every_kind_has_a_pair():
     assert {pair.kind for pair in PAIRS.values()} == set(KINDS)
-    assert len(KINDS) == 14
 
 
 @pytest.mark.parametrize("name", PAIRS)
 def test_the_flaw_ranks_first_on_its_line_and_its_saving_is_the_twins_gain(name):
     pair = PAIRS[name]
-    flawed, fixed = pair.advice(GPU, fixed=False), pair.advice(GPU, fixed=True)
+    flawed, fixed = pair.advice(fixed=False), pair.advice(fixed=True)
     best = flawed.findings[0]
     assert (best.kind, best.line) == (pair.kind, pair.line)
     assert best.saves_s == pytest.approx(flawed.forecast.time_s - fixed.forecast.time_s, rel=0.25)
@@ -28,7 +25,7 @@ def test_the_flaw_ranks_first_on_its_line_and_its_saving_is_the_twins_gain(name)
 
 def test_a_shared_tile_is_priced_and_then_leads_to_a_register_tile():
     pair = Pair("reload", "product", "64,64", n="1024")
-    naive, tiled = pair.advice(GPU, fixed=False), pair.advice(GPU, fixed=True)
+    naive, tiled = pair.advice(fixed=False), pair.advice(fixed=True)
     (tile,) = (finding for finding in naive.findings if finding.kind == "reload")
     assert tile.line == pair.line and "into shared memory" in tile.remedy
     assert tile.saves_s == pytest.approx(naive.forecast.time_s - tiled.forecast.time_s, rel=0.25)
@@ -36,8 +33,8 @@ def test_a_shared_tile_is_priced_and_then_leads_to_a_register_tile():
 
 
 def test_a_conflict_comes_with_its_evidence_and_its_padding():
-    best = PAIRS["transpose"].advice(GPU, fixed=False).findings[0]
-    assert best.evidence == "32-way conflict, 31 of 32 wavefronts wasted"
+    best = PAIRS["transpose"].advice(fixed=False).findings[0]
+    assert best.evidence == "32-way conflict, 31 of 32 wavefronts wasted, in `tile`"
     assert "from 32 to 33" in best.remedy and "column ^ (row % 32)" in best.remedy
 
 
@@ -60,7 +57,7 @@ def test_the_least_padding(addresses, size, padding):
 
 def test_the_scores_follow_the_flaws():
     def scores(name, fixed):
-        return PAIRS[name].advice(GPU, fixed).scores
+        return PAIRS[name].advice(fixed).scores
 
     assert scores("branches", False).compute == pytest.approx(0.5, abs=0.02)
     assert scores("branches", True).compute == 0

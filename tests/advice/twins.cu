@@ -197,3 +197,129 @@ __global__ void unrolled(float* out, const float* in, int n) {
         for (int k = 0; k < 3072; ++k) x = x * 0.99f + 0.5f, y = y * 0.9f + 1, z = z * 0.8f + 2, w = w * 0.7f + 3;  // unrolled
     out[INDEX] = x + y + z + w;
 }
+
+template <bool FIXED>
+__global__ void square(float* out, const float* in, int n) {
+    float x = in[INDEX], sum = 0;
+    for (int k = 0; k < n; ++k, x -= 0.5f) sum += FIXED ? x * x : powf(x, 2.0f);  // square
+    out[INDEX] = sum;
+}
+
+template <bool FIXED>
+__global__ void powers(float* out, const float* in, int n) {
+    float x = in[INDEX], y = in[threadIdx.x], sum = 0;
+    for (int k = 0; k < n; ++k, x += 0.5f) sum += FIXED ? __powf(x, y) : powf(x, y);  // powers
+    out[INDEX] = sum;
+}
+
+template <bool FIXED>
+__global__ void logarithm(float* out, const float* in, int n) {
+    float x = in[INDEX], sum = 0;
+    for (int k = 0; k < n; ++k, x += 0.5f) sum += FIXED ? __logf(x) : logf(x);  // logarithm
+    out[INDEX] = sum;
+}
+
+// With n = 0, the dividend is zero.
+template <bool FIXED>
+__global__ void quotient(float* out, const float* in, int n) {
+    float x = n, y = threadIdx.x + 1, sum = 0;
+#pragma unroll 4
+    for (int k = 0; k < 64; ++k, y += 1) sum += FIXED ? __fdividef(x, y) : x / y;  // quotient
+    out[INDEX] = sum;
+}
+
+template <bool FIXED>
+__global__ void angle(float* out, const float* in, int n) {
+    float turns = n + threadIdx.x / 256.0f, sum = 0;
+#pragma unroll 2
+    for (int k = 0; k < 32; ++k, turns += 0.25f)
+        sum += FIXED ? __sinf(6.2831853f * (turns - rintf(turns))) : sinf(6.2831853f * turns);  // angle
+    out[INDEX] = sum;
+}
+
+template <bool FIXED>
+__global__ void digits(float* out, const float* in, int n) {
+    int sum = 0, base = FIXED ? 7 : n;
+#pragma unroll 4
+    for (int k = 0, i = INDEX; k < 64; ++k, i += 12345) sum ^= i % base;  // digits
+    out[INDEX] = sum;
+}
+
+__constant__ float weights[256];
+
+template <bool FIXED>
+__global__ void lookup(float* out, const float* in, int n) {
+    float sum = 0;
+    for (unsigned k = 0, x = INDEX * 2654435761u; k < 32; ++k, x = x * 1664525u + 1013904223u)
+        sum += FIXED ? in[x >> 24] : weights[x >> 24];  // lookup
+    out[INDEX] = sum;
+}
+
+template <bool FIXED>
+__global__ void swapped(float* out, const float* in, int n) {
+    float x = in[INDEX], *sum = out + INDEX / 64;
+    if (FIXED) return (void)atomicAdd(sum, x);
+    int seen = __float_as_int(*sum), old;
+    do {
+        old = seen;
+        seen = atomicCAS((int*)sum, old, __float_as_int(__int_as_float(old) + x));  // swapped
+    } while (seen != old);
+}
+
+template <bool FIXED>
+__global__ void emulated(float* out, const float* in, int n) {
+    __shared__ float sums[64];
+    __shared__ int counts[64];
+    if (threadIdx.x < 64) sums[threadIdx.x] = counts[threadIdx.x] = 0;
+    __syncthreads();
+    float x = in[INDEX];
+#pragma unroll 1
+    for (int k = 0; k < 16; ++k) {
+        int bin = (threadIdx.x / 4 + k) % 64;
+        FIXED ? atomicAdd(counts + bin, int(x * 4096)) : atomicAdd(&sums[bin], x);  // emulated
+    }
+    __syncthreads();
+    if (threadIdx.x < 64) out[blockIdx.x * 64 + threadIdx.x] = FIXED ? counts[threadIdx.x] : sums[threadIdx.x];
+}
+
+template <bool FIXED>
+__global__ void fenced(float* out, const float* in, int n) {
+#pragma unroll 1
+    for (int k = 0; k < 16; ++k) {
+        out[k * n + INDEX] = k;
+        if (!FIXED) __threadfence();  // fenced
+    }
+}
+
+template <bool FIXED>
+__global__ void uncached(float* out, const float* in, int n) {
+    const volatile float* shaky = in;
+    float sum = 0;
+    for (int k = 0; k < n; ++k) sum += FIXED ? in[k * 32 % 1024 + threadIdx.x % 32] : +shaky[k * 32 % 1024 + threadIdx.x % 32];  // uncached
+    out[INDEX] = sum;
+}
+
+template <bool FIXED>
+__global__ void field(float* out, const float* in, int n) {
+    out[FIXED ? INDEX : 4 * INDEX] = in[INDEX];  // field
+}
+
+// Each block scales a row of 8192 by its sum.
+template <bool FIXED>
+__global__ void passes(float* out, const float* in, int n) {
+    const float4* row = reinterpret_cast<const float4*>(in) + blockIdx.x * 2048 + threadIdx.x;
+    float4 kept[8];
+    float sum = 0;
+#pragma unroll FIXED ? 8 : 4
+    for (int k = 0; k < 8; ++k) {
+        float4 x = row[256 * k];
+        sum += x.x + x.y + x.z + x.w;
+        if (FIXED) kept[k] = x;
+    }
+    for (int step = 16; step; step /= 2) sum += __shfl_xor_sync(~0u, sum, step);
+#pragma unroll FIXED ? 8 : 4
+    for (int k = 0; k < 8; ++k) {
+        float4 x = FIXED ? kept[k] : row[256 * k];  // passes
+        reinterpret_cast<float4*>(out)[blockIdx.x * 2048 + 256 * k + threadIdx.x] = {x.x * sum, x.y * sum, x.z * sum, x.w * sum};
+    }
+}

@@ -1,4 +1,4 @@
-"""The launches of twins.cu."""
+"""The launches of twins.cu and units.cu."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -6,6 +6,7 @@ from pathlib import Path
 import kernelcast
 
 SOURCE = Path(__file__).with_name("twins.cu")
+UNITS = SOURCE.with_name("units.cu")
 
 
 @dataclass(frozen=True)
@@ -20,17 +21,19 @@ class Pair:
     element: str = "f32"
     flawed: dict = field(default_factory=dict)
     fixed: dict = field(default_factory=dict)
+    gpu: str = "rtx-3090"
+    source: Path = SOURCE
 
-    def advice(self, gpu, fixed, **options):
+    def advice(self, fixed, **options):
         buffer = f"{self.element}[{self.size}]"
         launch = {"grid": self.grid, "block": self.block, "args": [buffer, buffer, self.n]}
         launch |= self.fixed if fixed else self.flawed
         kernel = f"{self.kernel}<{str(fixed).lower()}>"
-        return kernelcast.advise(SOURCE, gpu, kernel=kernel, **launch, **options)
+        return kernelcast.advise(self.source, self.gpu, kernel=kernel, **launch, **options)
 
     @property
     def line(self):
-        lines = SOURCE.read_text().splitlines()
+        lines = self.source.read_text().splitlines()
         return next(n for n, line in enumerate(lines, 1) if line.endswith(f"// {self.kernel}"))
 
 
@@ -67,4 +70,31 @@ PAIRS = {
     "total": Pair("atomic_contention", "total", "1<<14"),
     "aliased": Pair("reload", "aliased", "12*sms", n="512"),
     "unrolled": Pair("instruction_fetch", "unrolled", "4*sms"),
+    "square": Pair("costly_maths", "square", "24*sms", n="64"),
+    "powers": Pair("costly_maths", "powers", "24*sms", n="64"),
+    "logarithm": Pair("costly_maths", "logarithm", "24*sms", n="64"),
+    "quotient": Pair("costly_maths", "quotient", "24*sms", n="3"),
+    "zero": Pair("costly_maths", "quotient", "24*sms"),
+    "angle": Pair("costly_maths", "angle", "24*sms", n="100000"),
+    "digits": Pair("costly_maths", "digits", "24*sms", n="7"),
+    "lookup": Pair("divergent_constant", "lookup", "24*sms"),
+    "swapped": Pair("compare_and_swap", "swapped", "12*sms"),
+    "emulated": Pair("compare_and_swap", "emulated", "24*sms"),
+    "fenced": Pair("needless_fence", "fenced", "2*sms", 128, n="256*sms"),
+    "uncached": Pair("needless_fence", "uncached", "12*sms", n="256"),
+    "field": Pair("partial_store", "field", "1<<14"),
+    "passes": Pair("second_pass", "passes", "2048"),
+    "boxes": Pair(
+        "narrow_box",
+        "boxes",
+        "1",
+        32,
+        flawed={"args": ["tensormap(f16[256,1024], box=[256,8])", 16]},
+        fixed={"args": ["tensormap(f16[256,1024], box=[256,64])", 16]},
+        gpu="h100-sxm",
+        source=UNITS,
+    ),
+    "matrices": Pair(
+        "tensor_cores", "matrices", "16,16", 256, "1<<22", "2048", gpu="h100-sxm", source=UNITS
+    ),
 }

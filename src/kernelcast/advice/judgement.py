@@ -1,9 +1,14 @@
 """Tries the suspects of one traced launch, and turns those that save enough into findings."""
 
+import functools
+import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from kernelcast.advice import costliest_line
 from kernelcast.advice.findings import all_suspects
-from kernelcast.advice.records import Finding
+from kernelcast.advice.floor import floor_of
+from kernelcast.advice.records import Finding, Floor
 from kernelcast.advice.subject import Subject, Suspect
 from kernelcast.advice.trial import Trial
 from kernelcast.forecast import Forecast
@@ -16,11 +21,14 @@ from kernelcast.timing.setting import Setting
 from kernelcast.timing.sm.simulation import simulate
 
 LEAST_SAVING = 0.02
-_MOST_TRIALS = 5
+_MOST_TRIALS = 6
 """Each costs a simulation. The most promising go first."""
 _EXPLAINED = 0.6
 """A symptom does not rank above a cause that saves this share of what it does."""
 _OTHER_LINE = 0.15
+_SLIGHT, _FAR = 0.1, 2
+"""A saving under this share does not explain a forecast of so many times the floor."""
+_LINES_TRIED = 2
 
 
 @dataclass(frozen=True)
@@ -29,7 +37,32 @@ class Judgement:
     """At the clock of the last simulation, which is near that of the forecast."""
     forecast: Forecast
     findings: tuple[Finding, ...]
+    """Of the known patterns."""
     untried: tuple[str, ...]
+    tried: Callable[[str, Suspect], Finding]
+
+    @functools.cached_property
+    def floor(self) -> Floor:
+        return floor_of(self.subject, self.forecast.time_s)
+
+    @functools.cached_property
+    def costliest_line(self) -> Finding:
+        """After a slight saving the next is tried, as a line may wait for what another uses up."""
+        found = []
+        for suspect in itertools.islice(costliest_line.suspects(self.subject), _LINES_TRIED):
+            found.append(self.tried(costliest_line.KIND, suspect))
+            if self.floor.is_near or found[-1].saves_s >= _SLIGHT * self.forecast.time_s:
+                break
+        return max(found, key=lambda finding: finding.saves_s)
+
+    @property
+    def all_findings(self) -> tuple[Finding, ...]:
+        """With the costliest line, if the patterns leave the way to the floor unexplained."""
+        best = max((each.saves_s for each in self.findings), default=0) / self.forecast.time_s
+        unexplained = best < (_SLIGHT if self.floor.ratio > _FAR else LEAST_SAVING)
+        if unexplained and not self.floor.is_near:
+            return (*self.findings, self.costliest_line)
+        return self.findings
 
 
 def judge(setting: Setting) -> Judgement:
@@ -54,10 +87,12 @@ def judge(setting: Setting) -> Judgement:
     before = interpolated(base)
     worthwhile = [pair for pair in all_suspects(subject) if pair[1].promise >= LEAST_SAVING]
     worthwhile.sort(key=lambda pair: (pair[1].symptom, -pair[1].promise))
-    tried = []
-    for kind, suspect in worthwhile[:_MOST_TRIALS]:
+
+    def finding_of(kind: str, suspect: Suspect) -> Finding:
         after = interpolated(_timed(subject, base, suspect.trial()))
-        tried.append((_finding(subject, kind, suspect, forecast, before, after), suspect.symptom))
+        return _finding(subject, kind, suspect, forecast, before, after)
+
+    tried = [(finding_of(*pair), pair[1].symptom) for pair in worthwhile[:_MOST_TRIALS]]
     cause_s = max((finding.saves_s for finding, symptom in tried if not symptom), default=0.0)
     findings = tuple(
         finding
@@ -65,7 +100,7 @@ def judge(setting: Setting) -> Judgement:
         if not (symptom and _EXPLAINED * finding.saves_s <= cause_s < finding.saves_s)
     )
     untried = tuple(dict.fromkeys(kind for kind, _ in worthwhile[_MOST_TRIALS:]))
-    return Judgement(subject, forecast, findings, untried)
+    return Judgement(subject, forecast, findings, untried, finding_of)
 
 
 def _timed(subject: Subject, base: Timed, trial: Trial) -> Timed:
@@ -99,7 +134,7 @@ def _finding(
         own, old, new = (getattr(each, key) for each in (whole, before, after))
         return None if own is None else float(own * (1 - new / old))
 
-    blame = suspect.blame
+    blame = subject.at_callers(suspect.blame)
     worst = subject.code[subject.worst(blame)]
     file, line = worst.location or (None, None)
     places = (

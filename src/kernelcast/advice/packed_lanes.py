@@ -1,4 +1,4 @@
-"""A trial in which the lanes of some global accesses reach for consecutive bytes."""
+"""Trials in which some global accesses reach for consecutive bytes."""
 
 from dataclasses import replace
 
@@ -7,6 +7,7 @@ import numpy as np
 from kernelcast.advice.subject import Subject
 from kernelcast.advice.trial import Trial
 from kernelcast.emulator.access_costs import (
+    AMOUNT,
     FIRST_LINE,
     LANES,
     LINES,
@@ -24,20 +25,40 @@ _APART = 1_000_003
 def packed(subject: Subject, chosen: Array, widening: int = 1) -> Trial:
     """Each lane moves `widening` times its bytes. As much data is new to a block, and as much of
     that comes from DRAM, as the original and the fewer sectors allow."""
-    totals, traffic, timeline = subject.totals, subject.trial.traffic, subject.trace.timeline
-    lane_bytes = subject.lane_bytes * widening
-    asked = np.maximum(totals.threads * lane_bytes / 32, 1e-9)
-    first = _pooled(subject, chosen, widening * traffic.first_sectors, asked)
-
-    accesses = np.flatnonzero(chosen[timeline.access_instruction])
-    owner = timeline.access_instruction[accesses]
-    patterns = timeline.patterns[timeline.access_pattern[accesses]]
+    timeline, lane_bytes = subject.trace.timeline, subject.lane_bytes * widening
+    owner = timeline.access_instruction[own := chosen[timeline.access_instruction]]
+    patterns = timeline.patterns[timeline.access_pattern[own]]
     sectors = -(-patterns[..., LANES] * lane_bytes[owner, None] // 32)
-    sectors = np.minimum(sectors, widening * patterns[..., SECTORS])
+    patterns[..., SECTORS] = np.minimum(sectors, widening * patterns[..., SECTORS])
+    patterns[..., WAVEFRONTS] = -(-patterns[..., SECTORS] // 4)
+    return _in_runs(subject, chosen, patterns, subject.totals.threads * lane_bytes / 32, widening)
+
+
+def with_whole_lines(subject: Subject, chosen: Array, row_bytes: Array) -> Trial:
+    """The chosen TMA copies, whose rows are so long, move as much in rows of 128 bytes."""
+    timeline = subject.trace.timeline
+    owner = timeline.access_instruction[own := chosen[timeline.access_instruction]]
+    patterns = timeline.patterns[timeline.access_pattern[own]]
+    sectors = np.ceil(patterns[..., AMOUNT] * row_bytes[owner, None] / 32)
+    patterns[..., SECTORS] = np.minimum(sectors, patterns[..., SECTORS])
+    patterns[..., AMOUNT] = -(-patterns[..., SECTORS] // 4)
+    return _in_runs(
+        subject, chosen, patterns, subject.totals.sectors * np.minimum(row_bytes / 32, 1)
+    )
+
+
+def _in_runs(
+    subject: Subject, chosen: Array, patterns: Array, asked: Array, widening: int = 1
+) -> Trial:
+    """`patterns` are the chosen accesses', with the sectors that each now takes in one run.
+    `asked` is their sum by instruction."""
+    timeline, asked = subject.trace.timeline, np.maximum(asked, 1e-9)
+    first = _pooled(subject, chosen, widening * subject.trial.traffic.first_sectors, asked)
+    accesses = np.flatnonzero(chosen[timeline.access_instruction])
+    owner, sectors = timeline.access_instruction[accesses], patterns[..., SECTORS]
     counts = -(-sectors // 4)
     starts = (np.cumsum(counts) - counts.ravel()).reshape(counts.shape)
-    patterns[..., SECTORS] = sectors
-    patterns[..., LINES] = patterns[..., WAVEFRONTS] = counts
+    patterns[..., LINES] = counts
     patterns[..., FIRST_LINE] = timeline.lines.size + starts
 
     # An access that is not new takes the lines of an earlier one, which L1 then holds.
@@ -63,7 +84,7 @@ def _pooled(subject: Subject, chosen: Array, amounts: Array, most: Array) -> Arr
     Before, a few of them may have fetched what all used.
     """
     shared = amounts.copy()
-    for side in (chosen & subject.loads, chosen & ~subject.loads):
+    for side in (chosen & subject.reads, chosen & ~subject.reads):
         shared[side] = most[side] * min(amounts[side].sum() / max(most[side].sum(), 1e-9), 1)
     return shared
 
@@ -87,12 +108,19 @@ def _with_dram(subject: Subject, trial: Trial, chosen: Array, first: Array, wide
     fates["fresh"][own], fates["dram_cost"][own], fates["scattered"][own] = fresh[owner[own]], 1, 0
     read, written = (
         float(after[side].sum() / max(before[side].sum(), 1e-9))
-        for side in (subject.loads, ~subject.loads)
+        for side in (subject.reads, ~subject.reads)
     )
+    filled = np.unique(subject.regions[chosen & ~subject.reads])
+    fills, kept_fills = traffic.fill_bytes.sum(), np.delete(traffic.fill_bytes, filled).sum()
+    # What DRAM does beyond moving the bytes is the other accesses' alone.
+    others = (traffic.first_sectors * traffic.miss_share * ~chosen * factor).sum()
+    others /= max((first * share).sum(), 1e-9)
+    beyond = (after * ~chosen).sum() / max((first * share * ~chosen).sum(), 1e-9) - 1
     return trial.with_traffic(
+        dram_overhead=min(traffic.dram_overhead, 1 + max(beyond, 0) * min(others, 1)),
         first_sectors=first,
         miss_share=share,
         fates=fates,
-        dram_read_bytes=traffic.dram_read_bytes * read,
+        dram_read_bytes=(traffic.dram_read_bytes - fills) * read + kept_fills,
         dram_write_bytes=traffic.dram_write_bytes * written,
     )

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from kernelcast.emulator.access_costs import SPACE
 from kernelcast.gpus import occupancy
 from kernelcast.sass import Kernel
 from kernelcast.sass.instruction import Instruction, is_recorded, parse_operation
@@ -62,6 +63,22 @@ class Trial:
         edited = _retotalled(trace, trace.kernel, timeline, np.arange(len(trace.kernel.code)))
         return self.with_setting(trace=edited)
 
+    def without_steps(self, chosen: Array) -> "Trial":
+        """No warp runs these steps of the timeline, or makes their accesses."""
+        timeline = self.setting.trace.timeline
+        numbers = timeline.access_pattern.copy()
+        dropped = np.repeat(chosen, np.diff(timeline.step_access))
+        used, which = np.unique(numbers[dropped], return_inverse=True)
+        idle, numbers[dropped] = timeline.patterns[used], len(timeline.patterns) + which
+        idle[..., SPACE + 1 :] = 0
+        patterns, lanes = (
+            np.concatenate([timeline.patterns, idle]),
+            timeline.lanes * ~chosen[:, None],
+        )
+        return self.with_timeline(
+            replace(timeline, lanes=lanes, patterns=patterns, access_pattern=numbers)
+        )
+
     def with_patterns(self, chosen: Array, edit: Callable[[Array, Array], None]) -> "Trial":
         """`edit` changes, in place, copies of the patterns of the chosen instructions.
 
@@ -88,8 +105,14 @@ class Trial:
         for index in changes:
             recorded[index] &= is_recorded(kernel.code[number[index]].op)
         stays = recorded[timeline.access_instruction]
+        emptied = [
+            number
+            for number, block in enumerate(trace.kernel.flow.blocks)
+            if number and all(changes.get(i, True) is None for i in range(block.start, block.stop))
+        ]
         timeline = replace(
             timeline,
+            lanes=timeline.lanes * ~np.isin(timeline.step_block, emptied)[:, None],
             step_access=np.r_[0, np.cumsum(stays)].astype(np.int32)[timeline.step_access],
             access_instruction=number[timeline.access_instruction[stays]],
             access_pattern=timeline.access_pattern[stays],
@@ -110,6 +133,11 @@ class Trial:
 def respelled(instruction: Instruction, text: str) -> Instruction:
     """Another operation under the same control codes."""
     return instruction._replace(op=parse_operation(text))
+
+
+def most_of(chosen: Array, keep_one_in: int) -> Array:
+    most: Array = chosen & ((np.cumsum(chosen) - 1) % keep_one_in > 0)
+    return most
 
 
 def _edited_kernel(

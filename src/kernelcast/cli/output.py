@@ -1,5 +1,6 @@
 """Writes answers to stdout and errors to stderr, and guards the files that commands save."""
 
+import contextlib
 import os
 import sys
 from collections.abc import Iterable, Sequence
@@ -25,6 +26,17 @@ def show(as_json: bool, document: Document, lines: Sequence[str]) -> None:
     else:
         answer, *rest = map(printable, lines)
         write("\n".join([_bold(answer, sys.stdout), *rest]), sys.stdout)
+
+
+def show_diff(comments: Sequence[str], diff: str) -> None:
+    """Into a file or a pipe, the diff keeps every byte of the lines that it quotes."""
+    write("\n".join(comments), sys.stdout)
+    if diff and is_terminal(sys.stdout):
+        write(printable(diff.replace("\r", "")).removesuffix("\n"), sys.stdout)
+    elif diff:
+        with contextlib.suppress(BrokenPipeError):
+            sys.stdout.buffer.write(diff.encode(errors="surrogateescape"))
+            sys.stdout.buffer.flush()
 
 
 def show_error(message: str, as_json: bool, wrap: bool = True) -> None:

@@ -1,7 +1,7 @@
 """Runs every instruction of every block, for the results."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -72,6 +72,30 @@ def run_grid(
             count = min(size, int(BATCH_EFFORT * count / machine.core.effort) + 1)
 
 
+def run_clusters(
+    code: Code, memory: Memory, chosen: Iterable[int], budget: float
+) -> Iterator[Machine]:
+    """One after another, each within the budget. Yields the machine after each."""
+    machine = Machine(code, memory, memory.launch.blocks_per_cluster)
+    for number in chosen:
+        machine.start(clusters.members(memory.launch, np.array([number])).ravel())
+        machine.core.only_results = True
+        run = _LimitedRun(machine, Notes(), complete=True)
+        run.most_effort = budget
+        run.finish()
+        if machine.core.effort >= budget:
+            raise OverBudgetError(machine.core.effort)
+        yield machine
+
+
+def check_computed(machine: Machine) -> None:
+    """Refuses a batch that ran an instruction whose result the emulator does not know."""
+    for which, text in _REFUSALS.items():
+        for index in np.flatnonzero(machine.state.notes >> which & 1):
+            instruction = machine.code.plan.kernel.code[index]
+            raise TraceError(f"{instruction.where}: {text.format(instruction.op.text)}")
+
+
 def execute(kernel: Kernel, launch: Launch) -> list[Array | None]:
     """Each array argument as it is afterwards. Other arguments give None.
 
@@ -85,10 +109,7 @@ def execute(kernel: Kernel, launch: Launch) -> list[Array | None]:
     memory = Memory(kernel, launch, arguments, whole_grid=True)
     code = decode(Plan(kernel, everything=True, strict=True), memory)
     for machine in run_grid(code, memory, Notes(), launch.blocks):
-        for which, text in _REFUSALS.items():
-            for index in np.flatnonzero(machine.state.notes >> which & 1):
-                instruction = kernel.code[index]
-                raise TraceError(f"{instruction.where}: {text.format(instruction.op.text)}")
+        check_computed(machine)
     results: list[Array | None] = []
     for argument, region in zip(launch.arguments, arguments.regions, strict=True):
         array = argument.buffer if isinstance(argument, TensorMap) else argument

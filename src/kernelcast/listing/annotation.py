@@ -3,12 +3,11 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
-from kernelcast.errors import KernelcastError
 from kernelcast.gpus import Gpu
 from kernelcast.listing.chains import Chain, Graph, carried_chain, dependence_graph
-from kernelcast.listing.device_source import device_lines
+from kernelcast.listing.device_source import read_device_lines
 from kernelcast.listing.lone_warp import lone_warp_stalls
 from kernelcast.sass.costs import SCHEDULERS, Cost, cost_of, timing_of
 from kernelcast.sass.flow import Flow, control_flow
@@ -23,7 +22,6 @@ from kernelcast.timing.memory.placement import place
 from kernelcast.timing.setting import Setting
 from kernelcast.timing.sm.instructions import bank_reads
 from kernelcast.timing.sm.state import Stall
-from kernelcast.toolchain.source import decode, read_file
 
 _ASSUMED_ITERATIONS = 8
 _NO_LINES = (
@@ -203,11 +201,8 @@ def _annotation(
                 carried=index in carried,
             )
         )
-    files = defaultdict[str, set[int]](set)
-    for row in rows:
-        if row.file:
-            files[row.file] |= {row.line} if row.line else set()
-    sources = device_lines({file: text for file in files if (text := _source(file, folder))}, files)
+    files = dict.fromkeys(row.file for row in rows if row.file)
+    sources = read_device_lines(code, folder)
     notes = [
         f"{file} cannot be read, so its lines are shown by number only."
         for file in files
@@ -244,13 +239,3 @@ def _region(code: Sequence[Instruction], depth: int, body: list[int], figures: _
         dependence_graph(code, body, figures.latency),
         carried_chain(code, body, figures.latency) if depth else None,
     )
-
-
-def _source(file: str, folder: Path | None) -> str:
-    for path in (Path(file), *([folder / PureWindowsPath(file).name] if folder else ())):
-        try:
-            if path.is_file():
-                return decode(read_file(path))
-        except (OSError, KernelcastError):
-            continue
-    return ""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from kernelcast.sass.flow import Flow, control_flow
 from kernelcast.sass.instruction import Instruction
 from kernelcast.sass.listing import parse_listing
+from kernelcast.sass.routines import at_calling_lines
 from kernelcast.toolchain.binary import KernelBinary
 
 _NAMED = re.compile(r"(c\[(?:U?R\w+\+)?)?`\((\()?([^\s()]+)(?: \+ (-?0x[0-9a-f]+))?(?(2)\))\)")
@@ -30,7 +31,7 @@ def parse_kernel(binary: KernelBinary) -> Kernel:
     flow = control_flow(code)
     if flow.recurses():  # the cubins of some compilers, such as 13.0, do not say so
         binary = replace(binary, recursive=True)
-    return Kernel(binary, code, flow)
+    return Kernel(binary, at_calling_lines(code, flow), flow)
 
 
 def _with_places(binary: KernelBinary) -> str:

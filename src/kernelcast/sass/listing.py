@@ -33,6 +33,10 @@ class _Section:
     jumps: dict[int, list[str]] = field(default_factory=dict)
 
 
+def is_library(place: Location) -> bool:
+    return bool(_LIBRARY_HEADER.search(place.file))
+
+
 def parse_listing(listing: str, symbol: str) -> tuple[Instruction, ...]:
     """The instructions of kernel `symbol`, followed by those of the functions that it calls."""
     sections = _sections(listing)
@@ -55,11 +59,16 @@ def _sections(listing: str) -> list[_Section]:
     sections = [section := _Section("")]
     location: Location | None = None
     inlined: list[Location] = []
+    callers, in_library = dict[Location, Location](), False
     for address, text, immediate, high, label, source, name in _LINE.findall(listing):
         if address:
             if inlined:
-                own = (place for place in inlined if not _LIBRARY_HEADER.search(place.file))
-                location, inlined = next(own, inlined[-1]), []
+                in_library = in_library if location else is_library(inlined[-1])
+                own = next((place for place in inlined if not is_library(place)), None)
+                callers |= dict.fromkeys(inlined, own) if own else {}
+                # Code that has been moved may name only a header's line, and not who called that.
+                moved = inlined[-1] if in_library else callers.get(inlined[-1], location)
+                location, inlined = own or moved, []
             text, _, note = text.partition("(*")
             if "NAN" in text and "FSEL" in text:
                 # It may select the high word of a double, whose bits `+QNAN` does not show.
@@ -80,7 +89,7 @@ def _sections(listing: str) -> list[_Section]:
             inlined += [Location(file, int(line)) for file, line in _SOURCE.findall(source)]
         else:
             sections.append(section := _Section(name))
-            location = None
+            location, callers = None, {}
     return sections
 
 

@@ -1,8 +1,10 @@
 """Fills the templates. Everything put into them is escaped."""
 
 import functools
+import re
 
 import jinja2
+from markupsafe import Markup, escape
 
 from kernelcast.support import terminal
 
@@ -25,6 +27,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters.update(
+        code=_with_code,
         duration=lambda seconds: terminal.duration(seconds).replace("us", "µs"),
         energy=lambda joules: terminal.energy(joules).replace("uJ", "µJ"),
         figures=terminal.figures,
@@ -34,3 +37,8 @@ def _environment() -> jinja2.Environment:
         words=lambda name: name.replace("_", " "),
     )
     return environment
+
+
+def _with_code(text: str) -> Markup:
+    """What stands in backquotes is set as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))

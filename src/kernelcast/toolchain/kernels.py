@@ -9,7 +9,7 @@ from kernelcast.errors import KernelcastError
 from kernelcast.toolchain import binary
 from kernelcast.toolchain.binary import KernelBinary
 from kernelcast.toolchain.cache import CacheEntry, digest
-from kernelcast.toolchain.call_sites import has_commented_callers, with_callers
+from kernelcast.toolchain.call_sites import has_misleading_lines, with_callers
 from kernelcast.toolchain.declarations import template_kernels
 from kernelcast.toolchain.listing import disassemble
 from kernelcast.toolchain.module import Module
@@ -36,9 +36,9 @@ class Built:
 
 def load_kernel(built: Built, card: Target, wanted: str | None) -> KernelBinary:
     kernel, functions = choose_kernel(built, card, wanted)
-    commented = has_commented_callers(built.module.callers)
-    listing = disassemble(kernel.cubin, functions, ptx_lines=commented)
-    if commented:
+    misleading = has_misleading_lines(built.module.callers)
+    listing = disassemble(kernel.cubin, functions, ptx_lines=misleading)
+    if misleading:
         listing = with_callers(listing, built.module.callers)
     compiled_as = built.module.source_path
     if compiled_as != built.source_path:  # a relative name, compiled in another folder

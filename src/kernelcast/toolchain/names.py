@@ -26,11 +26,15 @@ class Demangled:
         return f"{self.name}({', '.join(self.parameters or ())})" if known else self.name
 
 
+def without_static_prefix(symbol: str) -> str:
+    """Separate compilation prefixes the names of what is static; the prefix gives its length."""
+    prefix = re.match(r"__nv_static_(\d+)_", symbol)
+    return symbol[prefix.end() + int(prefix[1]) + 1 :] if prefix else symbol
+
+
 @functools.lru_cache(maxsize=1 << 12)
 def demangle(symbol: str) -> Demangled:
-    # Separate compilation prefixes the names of static kernels; the prefix gives its own length.
-    prefix = re.match(r"__nv_static_(\d+)_", symbol)
-    mangled = symbol[prefix.end() + int(prefix[1]) + 1 :] if prefix else symbol
+    mangled = without_static_prefix(symbol)
     text = _demangler()(mangled) if mangled.startswith("_Z") else None
     if not text or not text.endswith(")"):
         return Demangled(symbol, symbol, None)

@@ -154,7 +154,8 @@ class Launches:
         if not self.workload.recompiles:
             raise LaunchError(
                 f"another {next(iter(changes))} needs the script's own Triton, which runs code "
-                "from the launch file; only 'tune --param' and 'what-if --vary' do that"
+                "from the launch file; only 'tune --param', 'what-if --vary' and "
+                "'advise --patch' do that"
             )
         return recompiled(entry, recorded, changes, arch)
 

@@ -1,5 +1,6 @@
 """Spells out the arrays of a numba-cuda kernel, each of which is seven or more parameters."""
 
+import itertools
 import math
 import re
 from dataclasses import replace
@@ -15,6 +16,18 @@ from kernelcast.toolchain.names import demangle
 from kernelcast.workload.notation import about
 
 _ARRAY = re.compile(r"Array<(?P<type>[^,]+), (?P<rank>\d+), (?P<order>[CFA]), .*>")
+_VERSION_TAG = re.compile(r"^_ZN.*B\d+v\d+B\d+")
+
+
+def is_numba(symbol: str) -> bool:
+    return bool(_VERSION_TAG.search(symbol))
+
+
+def python_parameter(symbol: str, number: int) -> int:
+    """Which of the function's parameters one of the compiled kernel's belongs to, both from 0."""
+    arrays = map(_ARRAY.fullmatch, demangle(symbol).parameters or ())
+    ends = itertools.accumulate(5 + 2 * int(each["rank"]) if each else 1 for each in arrays)
+    return sum(end <= number for end in ends)
 
 
 def with_numba_arrays(binary: KernelBinary, launch: Launch) -> Launch:

@@ -15,5 +15,5 @@ KINDS = tuple(module.name for module in pkgutil.iter_modules(__path__))
 def all_suspects(subject: Subject) -> Iterator[tuple[str, Suspect]]:
     for kind in KINDS:
         for suspect in importlib.import_module(f"{__name__}.{kind}").suspects(subject):
-            if suspect.blame.any():
+            if suspect.remedy and suspect.blame.any():
                 yield kind, suspect

@@ -1,10 +1,10 @@
 """Atomics that take turns on one address."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
+from kernelcast.advice.findings.compare_and_swap import retried, with_native_atomics
 from kernelcast.advice.subject import Subject, Suspect
 from kernelcast.advice.trial import Trial
 from kernelcast.emulator.access_costs import WAVEFRONTS
@@ -22,30 +22,28 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
     turns = np.maximum(totals.wavefronts, totals.executions) * atomics
     worst = subject.worst(turns)
     ways = turns[worst] / totals.executions[worst]
-    retried = atomics & np.array(["CAST" in each.op.modifiers for each in subject.code])
+    swaps = retried(subject)
     if totals.space[worst] == Space.GLOBAL:
         within_warp = bool(ways > _ONE_TURN)
         evidence = (
-            f"Atomics on the busiest line take turns for {subject.busy('atomics'):.0%} of the time"
+            f"Atomics on the busiest line{subject.array(worst)} take turns for "
+            f"{subject.busy('atomics'):.0%} of the time"
         ) + f", and a warp's lanes need {ways:.3g} turns" * within_warp
-        remedy = (
-            f"Add up within {'the warp (__shfl_down_sync) and ' * within_warp}the block (shared "
-            "memory) first, then make one atomic for each block"
-        )
+        remedy = _combining(subject, worst, within_warp)
     else:
         evidence = f"The lanes of a warp take {ways:.3g} turns at this shared atomic"
-        evidence += ", and retry in a loop" * bool(retried[worst])
+        evidence += subject.array(worst, " on ") + ", and retry in a loop" * bool(swaps[worst])
         remedy = (
             "Add up within the warp first, or give each warp or lane its own copy of the counters"
         )
+        remedy = subject.say(remedy, triton="", numba=remedy)
 
     def apart(patterns: Array, _: Array) -> None:
         patterns[..., WAVEFRONTS] = np.minimum(patterns[..., WAVEFRONTS], 1)
 
     def trial() -> Trial:
-        free = subject.trial.with_patterns(atomics, apart)
-        if retried.any():
-            free = _without_retries(free, retried)
+        free = with_native_atomics(subject, swaps) if swaps.any() else subject.trial
+        free = free.with_patterns(atomics, apart)
         return free.with_traffic(atomic_cycles=0.0)
 
     serial = 2 * (turns - totals.executions * atomics).sum() * subject.setting.wavefront_cycles
@@ -56,12 +54,20 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
         "low" if subject.trace.guessed_data else "medium",
         subject.busy("atomics") + subject.time_share(serial),
         trial,
+        symptom=bool(swaps.any()),
     )
 
 
-def _without_retries(trial: Trial, retried: Array) -> Trial:
-    timeline, blocks = trial.setting.trace.timeline, trial.setting.trace.kernel.flow.blocks
-    loops = np.array([retried[block.start : block.stop].any() for block in blocks])
-    steps = timeline.step_block
-    again = np.r_[False, steps[1:] == steps[:-1]] & loops[steps]
-    return trial.with_timeline(replace(timeline, lanes=timeline.lanes * ~again[:, None]))
+def _combining(subject: Subject, worst: int, within_warp: bool) -> str:
+    if subject.totals.executions[worst] <= subject.trace.launch.blocks and not within_warp:
+        return (
+            "Each block already makes one at most: give each more of the work, so that there are "
+            "fewer, or let them add to several copies"
+        )
+    shuffle = subject.say("__shfl_down_sync", triton="", numba="cuda.shfl_down_sync")
+    by_hand = (
+        f"Add up within {f'the warp ({shuffle}) and ' * within_warp}the block (shared memory) "
+        "first, then make one atomic for each block"
+    )
+    in_triton = "Add up with tl.sum or tl.histogram first, then make one atomic for each program"
+    return subject.say(by_hand, triton=in_triton, numba=by_hand)

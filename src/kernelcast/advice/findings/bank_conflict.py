@@ -14,16 +14,20 @@ from kernelcast.support.arrays import Array
 from kernelcast.support.terminal import counted
 
 
-def suspects(subject: Subject) -> Iterator[Suspect]:
+def wasted_wavefronts(subject: Subject) -> Array:
     totals, words = subject.totals, np.maximum(subject.lane_bytes // 4, 1)
     wasted = np.maximum(totals.wavefronts - words * totals.executions, 0)
-    chosen = subject.accesses(Space.SHARED) & (wasted > 1e-3 * totals.wavefronts)
-    if not chosen.any():
+    return np.asarray(wasted * subject.accesses(Space.SHARED) * (wasted > 1e-3 * totals.wavefronts))
+
+
+def suspects(subject: Subject) -> Iterator[Suspect]:
+    totals, words = subject.totals, np.maximum(subject.lane_bytes // 4, 1)
+    wasted = wasted_wavefronts(subject)
+    if not (chosen := wasted > 0).any():
         return
-    wasted *= chosen
     worst = subject.worst(wasted)
     taken = totals.wavefronts[worst] / totals.executions[worst]
-    padding = _padding(subject, wasted)
+    padding = padding_for(subject, wasted)
 
     def conflict_free(patterns: Array, owners: Array) -> None:
         patterns[..., WAVEFRONTS] = np.minimum(patterns[..., WAVEFRONTS], words[owners, None])
@@ -38,15 +42,20 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
     yield Suspect(
         wasted,
         f"{taken / words[worst]:.3g}-way conflict, {taken - words[worst]:.3g} of {taken:.3g} "
-        "wavefronts wasted",
-        _remedy(padding, int(subject.lane_bytes[worst]), _widest(subject)),
-        "high" if padding else "low",
+        f"wavefronts wasted{subject.array(worst, ', in ')}",
+        subject.say(
+            by_hand := _remedy(padding, int(subject.lane_bytes[worst]), _widest(subject)),
+            triton="Triton lays this tile out itself: try other block sizes or another num_warps, "
+            "or avoid the tl.trans or reshape that makes it",
+            numba=by_hand,
+        ),
+        "high" if padding and subject.source.language != "triton" else "low",
         2 * subject.time_share(wasted.sum() * subject.setting.wavefront_cycles),
         trial,
     )
 
 
-def _padding(subject: Subject, wasted: Array) -> Padding | None:
+def padding_for(subject: Subject, wasted: Array) -> Padding | None:
     seen = subject.trace.timeline.conflicts
     sample = next((i for line in subject.by_line(wasted) for i in line if i in seen), None)
     if sample is None:

@@ -20,6 +20,7 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
         loop = _span(subject, index)
         needless[index] = not ((loop.start <= shared) & (shared < loop.stop)).any()
     spare = waits[needless].sum() > 0.5 * waits.sum()
+    triton = subject.source.language == "triton"
     chosen = needless if spare else barriers
     seconds = _after_another(subject, barriers)
     removed = seconds if seconds.any() and not spare else chosen
@@ -27,19 +28,33 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
         waits * chosen,
         f"Warps spend {waits[chosen].sum():.0%} of their time at barriers"
         + ", and no shared memory is used around this one" * bool(spare),
-        "Remove the barrier, unless it orders global memory; __syncwarp() suffices within a warp"
-        if spare
-        else "Use two buffers in turn, so that one barrier a step suffices"
-        if seconds.any()
-        else "Do more between barriers, even out the warps' work, or use smaller blocks so that "
-        "others can run meanwhile",
-        "high" if spare else "medium" if seconds.any() else "low",
+        _remedy(subject, bool(spare), bool(seconds.any())),
+        "low" if triton else "high" if spare else "medium" if seconds.any() else "low",
         min(float(waits[chosen].sum()), 1 - subject.busy()),
         lambda: subject.trial.without(
             removed | (np.roll(removed, -1) & subject.running("WARPSYNC", "NOP"))
         ),
         symptom=not spare,
     )
+
+
+def _remedy(subject: Subject, spare: bool, twice: bool) -> str:
+    remedy = (
+        "Do more between barriers, even out the warps' work, or use smaller blocks so that others "
+        "can run meanwhile"
+    )
+    if spare:
+        in_warp = subject.say("__syncwarp()", triton="", numba="cuda.syncwarp()")
+        remedy = (
+            f"Remove the barrier, unless it orders global memory; {in_warp} suffices within a warp"
+        )
+    elif twice:
+        remedy = "Use two buffers in turn, so that one barrier a step suffices"
+    in_triton = (
+        "Triton adds barriers for reductions and changes of layout: reduce once after the loop, "
+        "and not in each step, or lower num_warps"
+    )
+    return subject.say(remedy, triton=in_triton, numba=remedy)
 
 
 def _after_another(subject: Subject, barriers: Array) -> Array:
@@ -57,7 +72,6 @@ def _after_another(subject: Subject, barriers: Array) -> Array:
 def _span(subject: Subject, index: int) -> slice:
     """The instructions of the innermost loop around this one, or all."""
     flow = subject.trace.kernel.flow
-    number = next(n for n, block in enumerate(flow.blocks) if block.start <= index < block.stop)
-    if (loop := flow.innermost(number)) is None:
+    if (loop := subject.loop_around(index)) is None:
         return slice(0, len(subject.code))
     return slice(flow.blocks[min(loop.body)].start, flow.blocks[max(loop.body)].stop)

@@ -10,15 +10,22 @@ from kernelcast.sass.flow import Ending
 from kernelcast.sass.opcodes import ATOMICS
 from kernelcast.support.arrays import Array
 
+_REMEDY = (
+    "Make the condition the same for a whole warp: test the warp's number rather than the "
+    "thread's, or sort the work by the path that it takes"
+)
 _MOVABLE = (Ending.FALL, Ending.BRANCH, Ending.SWITCH, Ending.CALL, Ending.RETURN, Ending.EXIT)
 
 
 def suspects(subject: Subject) -> Iterator[Suspect]:
     timeline, blocks = subject.trace.timeline, subject.trace.kernel.flow.blocks
     lengths = np.array([block.stop - block.start for block in blocks])
-    atomic = subject.running(*ATOMICS)  # their retry loops are contention
+    # The retry loops of atomics are contention, and the branches of the maths library its own.
+    foreign = subject.running(*ATOMICS)
+    for calls in subject.maths:
+        foreign |= calls.apart
     movable = np.array(
-        [b.ending in _MOVABLE and not atomic[b.start : b.stop].any() for b in blocks]
+        [b.ending in _MOVABLE and not foreign[b.start : b.stop].any() for b in blocks]
     )
     width = min(subject.trace.launch.threads_per_block, 32)
     lanes = _regrouped(timeline.lanes, timeline.warps, movable[timeline.step_block], width)
@@ -41,8 +48,7 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
         blame,
         f"The lanes of a warp part here, and {active:.3g} of 32 run the costliest path; full warps "
         f"would need {saved:.0%} fewer instructions",
-        "Make the condition the same for a whole warp: test the warp's number rather than the "
-        "thread's, or sort the work by the path that it takes",
+        subject.say(_REMEDY, triton="", numba=_REMEDY),
         "low" if subject.trace.guessed_data else "medium",
         float(saved),
         lambda: subject.trial.with_timeline(edited),

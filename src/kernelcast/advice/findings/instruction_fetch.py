@@ -19,8 +19,13 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
         waits,
         f"{code_bytes / 1024:.0f} KiB of code runs through an instruction cache of "
         f"{cache_bytes / 1024:.0f} KiB, and warps wait for it {waits.sum():.0%} of their time",
-        "Unroll less (#pragma unroll 4 or 1 on the outer loop), or mark a large function "
-        "__noinline__",
+        subject.say(
+            "Unroll less (#pragma unroll 4 or 1 on the outer loop), or mark a large "
+            "function __noinline__",
+            triton="Unroll less (range in place of tl.static_range), or give each warp less: a "
+            "smaller block or a larger num_warps",
+            numba="Unroll less: make the outer loop's length an argument, and not a constant",
+        ),
         "medium",
         float(waits.sum()),
         lambda: subject.trial.with_timing(instruction_cache_bytes=2 * code_bytes + (1 << 20)),

@@ -26,7 +26,13 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
         trial = subject.trial.with_resources(registers=fewest)
         blocks, confidence = trial.setting.occupancy.blocks_per_sm, "low"
         cause = f"{binary.registers} registers a thread"
-        remedy = f"Add __launch_bounds__({threads}, {blocks}), and check that nothing spills"
+        verb = "Change the kernel's bounds to" if binary.max_threads else "Add"
+        remedy = subject.say(
+            f"{verb} __launch_bounds__({threads}, {blocks})",
+            triton=f"Use smaller blocks of values, or pass maxnreg={fewest}",
+            numba=f"Pass max_registers={fewest} to cuda.jit",
+        )
+        remedy += ", and check that nothing spills"
     elif now.limited_by == "shared":
         blocks = occupancy(gpu, threads, binary.registers, 0, binary.barriers).blocks_per_sm
         if (
@@ -40,9 +46,12 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
         trial = subject.trial.with_resources(shared_bytes=max(most, 0))
         cause = f"{shared:,} bytes of shared memory a block"
         remedy = f"Use at most {most:,} bytes a block, so that {blocks} blocks fit"
+        remedy += subject.say("", triton=": lower num_stages or the block sizes", numba="")
     elif now.limited_by == "blocks":
         trial, cause = _larger_blocks(subject), f"blocks of only {threads} threads"
         remedy = f"Use blocks of 128 or {_GOOD_BLOCK} threads"
+        in_triton = "Give each program more elements, with num_warps=4 or 8"
+        remedy = subject.say(remedy, triton=in_triton, numba=remedy)
         confidence = "medium" if shared else "high"
     else:
         return

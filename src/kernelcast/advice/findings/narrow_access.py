@@ -8,10 +8,11 @@ import numpy as np
 from kernelcast.advice.packed_lanes import packed
 from kernelcast.advice.subject import Subject, Suspect
 from kernelcast.advice.trial import Trial, respelled
-from kernelcast.emulator.access_costs import LANES, WAVEFRONTS
+from kernelcast.emulator.access_costs import FIRST_LINE, LANES, LINES, WAVEFRONTS
 from kernelcast.sass.instruction import Instruction
 from kernelcast.sass.opcodes import ATOMICS, Space
 from kernelcast.support.arrays import Array
+from kernelcast.support.terminal import counted
 
 _WIDEST_BYTES = 16
 _MOSTLY = 0.9
@@ -20,9 +21,26 @@ _MOST_WORK = 24
 
 
 def suspects(subject: Subject) -> Iterator[Suspect]:
-    if groups := mergeable(subject):
+    if groups := aligned(subject):
         yield _neighbours(subject, groups)
     yield from _streams(subject)
+
+
+def aligned(subject: Subject) -> list[list[int]]:
+    """Those of `mergeable` whose parts lie in the same sectors, as records of 12 bytes do not."""
+    timeline = subject.trace.timeline
+    made, first = np.unique(timeline.access_instruction, return_index=True)
+    patterns = dict(zip(made.tolist(), timeline.access_pattern[first].tolist(), strict=True))
+
+    def sectors(index: int) -> tuple[bytes, ...]:
+        rows = (
+            timeline.patterns[patterns[index]][:, [FIRST_LINE, LINES]] if index in patterns else ()
+        )
+        return tuple(
+            np.sort(timeline.lines[start : start + count]).tobytes() for start, count in rows
+        )
+
+    return [group for group in mergeable(subject) if len(set(map(sectors, group))) == 1]
 
 
 def mergeable(subject: Subject) -> list[list[int]]:
@@ -94,9 +112,16 @@ def _neighbours(subject: Subject, groups: list[list[int]]) -> Suspect:
     size, parts = sizes[worst], sizes[worst] // subject.lane_bytes[worst]
     return Suspect(
         blame,
-        f"Each thread moves {size} neighbouring bytes in {parts} separate accesses",
-        f"Use one {size}-byte access, through a vector type such as float4 or uchar4 or a struct "
-        f"with alignas({size}); the address must be a multiple of {size}",
+        f"Each thread moves {size} neighbouring bytes{subject.array(worst)} in {parts} "
+        "separate accesses",
+        subject.say(
+            f"Use one {size}-byte access, through a vector type such as float4 or uchar4 or a "
+            f"struct with alignas({size}); the address must be a multiple of {size}",
+            triton=f"Let Triton see that the offsets and the mask go in aligned runs of {parts}: "
+            "pass sizes "
+            "and strides that are multiples of 16, or use tl.multiple_of",
+            numba=f"View the array as one of {size}-byte elements, and move one of those",
+        ),
         "high",
         float(blame.sum() / (totals.sectors.sum() + totals.executions.sum())) * 2,
         trial,
@@ -114,7 +139,7 @@ def _streams(subject: Subject) -> Iterator[Suspect]:
     totals, chosen = subject.totals, subject.accesses(Space.GLOBAL)
     filled = totals.threads * subject.lane_bytes / 32
     dense = chosen & (np.abs(totals.sectors - filled) <= 0.3 * filled)
-    others = subject.accesses(Space.SHARED) | subject.running(*ATOMICS, "BAR", "SHFL")
+    others = subject.accesses(Space.SHARED) | subject.running(*ATOMICS, "BAR", "SHFL", "MEMBAR")
     if (
         not dense.any()
         or others.any()
@@ -124,11 +149,10 @@ def _streams(subject: Subject) -> Iterator[Suspect]:
     size = int(subject.lane_bytes[dense].max())
     widening = _WIDEST_BYTES // size
     launch, first = subject.trace.launch, subject.trial.traffic.first_sectors
-    warps = launch.blocks * launch.warps_per_block
-    strides = (totals.executions[dense & ~subject.loads] > warps).any()
+    strides = (totals.executions[dense & ~subject.loads] > subject.warps).any()
     if (
         widening < 2
-        or not (strides or launch.blocks >= widening * subject.setting.gpu.sms)
+        or launch.blocks < (1 if strides else widening) * subject.setting.gpu.sms
         or totals.executions.sum() > _MOST_WORK * totals.executions[dense].sum()
         or first[dense].sum() < 0.5 * totals.sectors[dense].sum()
     ):
@@ -138,11 +162,18 @@ def _streams(subject: Subject) -> Iterator[Suspect]:
     issuing = subject.busy("issue", "int") * (1 - _overhead_share(subject, dense))
     per_element = max(issuing, arithmetic)
     least = per_element * subject.forecast.cycles
+    blame = totals.executions * dense * (1 + 0.01 * subject.loads)
     yield Suspect(
-        totals.executions * dense * (1 + 0.01 * subject.loads),
-        f"Each thread moves only {size} byte{'s' * (size > 1)} at a time, so little is in flight",
-        f"Give each thread {widening} neighbouring elements, moved as one 16-byte vector "
-        "(float4, uint4)",
+        blame,
+        "Each thread moves only "
+        f"{counted(size, 'byte')}{subject.array(subject.worst(blame))} at a time, so little "
+        "is in flight",
+        f"Give each thread {widening} neighbouring elements"
+        + subject.say(
+            ", moved as one 16-byte vector (float4, uint4)",
+            triton=": a larger block or a lower num_warps, with sizes that are multiples of 16",
+            numba=", and load them all before using any",
+        ),
         "medium",
         1 - max(subject.busy("dram", "l2"), per_element),
         lambda: replace(
@@ -154,12 +185,5 @@ def _streams(subject: Subject) -> Iterator[Suspect]:
 
 def _overhead_share(subject: Subject, accesses: Array) -> float:
     """Of the instructions, those that do not depend on loaded data."""
-    loaded, own = 0, 0.0
-    for index, instruction in enumerate(subject.code):
-        op = instruction.op
-        if accesses[index] or op.reads & loaded:
-            loaded |= op.writes
-            own += subject.totals.executions[index] * (not accesses[index])
-        else:
-            loaded &= ~op.writes
-    return float(1 - own / subject.totals.executions.sum())
+    runs, own = subject.totals.executions, subject.dataflow.from_data & ~accesses
+    return float(1 - runs[own].sum() / runs.sum())

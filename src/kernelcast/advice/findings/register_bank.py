@@ -25,11 +25,14 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
             changes[index] = old._replace(op=old.op._replace(sources=sources))
         return subject.trial.with_code(changes)
 
+    remedy = (
+        "Order the multiply-adds so that neighbours share an operand, which the reuse cache then "
+        "supplies, or take an operand from constant memory; the compiler assigns the banks"
+    )
     yield Suspect(
         bubbles,
         f"Reading sources from one register bank adds {per_issue:.2f} cycles to each instruction",
-        "Order the multiply-adds so that neighbours share an operand, which the reuse cache then "
-        "supplies, or take an operand from constant memory; the compiler assigns the banks",
+        subject.say(remedy, triton="", numba=remedy),
         "low",
         subject.time_share(per_issue * subject.totals.executions.sum() / SCHEDULERS),
         trial,

@@ -7,17 +7,14 @@ import numpy as np
 
 from kernelcast.advice.findings.narrow_access import mergeable
 from kernelcast.advice.subject import Subject, Suspect
-from kernelcast.advice.trial import Trial
+from kernelcast.advice.trial import Trial, most_of
 from kernelcast.emulator.access_costs import FIRST_LINE, LANES, LINES, SECTORS, SPACE, WAVEFRONTS
-from kernelcast.sass.dependence import indirect_accesses
 from kernelcast.sass.opcodes import Space, Unit
 from kernelcast.support.arrays import Array
 
 _LEAST_REUSE = 3
 _TILE = 4
 """The remedies are taken to give each thread a tile of this side, and so as many fewer loads."""
-_TILED_USE = 0.85
-"""The share of the time for which a tiled loop is assumed to keep the pipe busy, given barriers."""
 _ENOUGH_WORK = 12
 """With this many other instructions for each load, a larger register tile has little to give."""
 
@@ -34,14 +31,13 @@ def _invariant(subject: Subject) -> Array:
     """Global accesses in a loop that keep their address: the register is not written in it."""
     flow, found = subject.trace.kernel.flow, np.zeros(len(subject.code), bool)
     chosen = subject.accesses(Space.GLOBAL) & subject.running("LDG", "STG", "LD", "ST")
-    warps = subject.trace.launch.blocks * subject.trace.launch.warps_per_block
     for loop in flow.loops.values():
         inside = [i for n in loop.body for i in range(flow.blocks[n].start, flow.blocks[n].stop)]
         written = 0
         for index in inside:
             written |= subject.code[index].op.writes
         for index in inside:
-            if chosen[index] and subject.totals.executions[index] > 1.5 * warps:
+            if chosen[index] and subject.totals.executions[index] > 1.5 * subject.warps:
                 op = subject.code[index].op
                 found[index] |= not op.sources[0].registers & written or _stays(subject, index)
     return found
@@ -61,15 +57,24 @@ def _stays(subject: Subject, index: int) -> bool:
 
 
 def _same_address(subject: Subject, chosen: Array) -> Suspect:
-    executions, launch = subject.totals.executions, subject.trace.launch
+    executions = subject.totals.executions
     blame = executions * chosen * (1 + 0.01 * subject.loads)
-    times = executions[chosen].sum() / (launch.blocks * launch.warps_per_block)
+    times = executions[chosen].sum() / subject.warps
     first = 32 * float(subject.trial.traffic.first_sectors[chosen].sum())
+    remedy = "Load the value into a local variable before the loop"
+    if (chosen & ~subject.loads).any():
+        remedy = "Keep the value in a local variable and store it after the loop"
     return Suspect(
         blame,
-        f"Each thread makes {times:,.0f} accesses at addresses that the loop does not change",
-        "Keep the value in a local variable and store it after the loop, or mark the pointers "
-        "__restrict__ so that the compiler can",
+        f"Each thread makes {times:,.0f} "
+        f"accesses{subject.array(subject.worst(blame), ' to ')} at addresses that the loop "
+        "does not change",
+        remedy
+        + subject.say(
+            ", or mark the pointers __restrict__ so that the compiler can" * subject.may_alias,
+            triton="",
+            numba="",
+        ),
         "high",
         float(8 * blame.sum() / executions.sum()),
         lambda: replace(subject.trial.without(chosen), more_l2_bytes=first),
@@ -80,8 +85,7 @@ def _within_block(subject: Subject, loads: Array) -> Iterator[Suspect]:
     totals, first = subject.totals, subject.trial.traffic.first_sectors
     used = totals.threads * subject.lane_bytes / 32
     # Where a gather reaches is not known in advance, so no tile can hold it.
-    loads = loads.copy()
-    loads[list(indirect_accesses(subject.trace.kernel))] = False
+    loads = loads & ~subject.gathers
     # What a whole warp shares, L1 serves as well as a tile would.
     spread = loads & (totals.sectors > 1.5 * totals.executions)
     if used[spread].sum() <= _LEAST_REUSE * first[spread].sum():
@@ -105,17 +109,39 @@ def _within_block(subject: Subject, loads: Array) -> Iterator[Suspect]:
         filling = (
             first[loads].sum() / 2 * max(setting.timing.lsu_issue_cycles, setting.wavefront_cycles)
         )
-        least = subject.time_share(piped.sum() + filling) * subject.forecast.cycles / _TILED_USE
+        least = subject.time_share(piped.sum() + filling) * subject.forecast.cycles
+        least += _between_tiles(subject, loads)
         return replace(tiled, least_cycles=least, more_l2_bytes=32 * float(first[loads].sum()))
 
     yield Suspect(
         totals.sectors * loads,
-        f"A block loads each global byte {reuse:,.0f} times",
-        "Load each tile into shared memory once, and read it from there",
+        "A block loads each "
+        f"byte{subject.array(subject.worst(totals.sectors * loads)) or ' of global memory'} "
+        f"{reuse:,.0f} times",
+        subject.say(
+            "Load each tile into shared memory once, and read it from there",
+            triton="Load each tile once, and use it again by broadcasting or in tl.dot",
+            numba="Load each tile into a cuda.shared.array once, and read it from there",
+        ),
         "medium",
         float(min(8 * totals.executions[loads].sum() / totals.executions.sum(), 0.9)),
         trial,
         symptom=True,
+    )
+
+
+def _between_tiles(subject: Subject, loads: Array) -> float:
+    """The cycles that an SM loses at barriers, for tiles of one element a thread. Its blocks share
+    the pipe evenly and so keep in step: none hides another's wait for the next tile."""
+    setting, traffic, launch = subject.setting, subject.trial.traffic, subject.trace.launch
+    first, timing = traffic.first_sectors * loads, setting.timing
+    elements = 32 * (first / np.maximum(subject.lane_bytes, 1)).sum() / launch.blocks
+    tiles = max(elements / launch.threads_per_block / np.unique(subject.regions[loads]).size, 1)
+    missed = first @ traffic.miss_share / max(first.sum(), 1e-9)
+    waiting = traffic.hit_latency_cycles * (1 - missed) + timing.dram_latency_cycles * missed
+    barriers = 2 * launch.warps_per_block * timing.lsu_barrier_cycles
+    return float(
+        tiles * setting.blocks_on_busiest_sm * (barriers + waiting / setting.resident_blocks)
     )
 
 
@@ -131,17 +157,15 @@ def _from_shared(subject: Subject) -> Iterator[Suspect]:
         keep_one_in = _TILE if others < _ENOUGH_WORK / _TILE else 2
         yield Suspect(
             totals.wavefronts * loads,
-            f"Each byte of shared memory is read {reuse:,.0f} times, with {others:.2g} other "
+            "Each byte of shared "
+            f"memory{subject.array(subject.worst(totals.wavefronts * loads), ' in ')} is "
+            f"read {reuse:,.0f} times, with {others:.2g} other "
             "instructions for each load",
             f"Give each thread {keep_one_in} times as many outputs in each direction, so that a "
-            "value in a register serves several of them",
+            "value in a register serves several of them"
+            + subject.say("", triton=": raise the block sizes, or lower num_warps", numba=""),
             "medium",
             subject.busy("shared"),
-            lambda: subject.trial.without(_most_of(loads, keep_one_in)),
+            lambda: subject.trial.without(most_of(loads, keep_one_in)),
             symptom=True,
         )
-
-
-def _most_of(chosen: Array, keep_one_in: int) -> Array:
-    most: Array = chosen & ((np.cumsum(chosen) - 1) % keep_one_in > 0)
-    return most

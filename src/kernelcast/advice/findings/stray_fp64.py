@@ -4,42 +4,81 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from kernelcast.advice.source_text import DOUBLE_LITERAL
 from kernelcast.advice.subject import Subject, Suspect
 from kernelcast.advice.trial import Trial, respelled
 from kernelcast.sass.instruction import NO_BARRIER, Instruction
 from kernelcast.sass.opcodes import Unit
+from kernelcast.support.arrays import Array
 
 _SINGLE = {"DADD": "FADD", "DMUL": "FMUL", "DFMA": "FFMA", "DSETP": "FSETP"}
 _WIDENING = 1e-2
 """With double buffers too, it is stray only if floats are widened this often per FP64 operation."""
 
 
-def suspects(subject: Subject) -> Iterator[Suspect]:
-    executions, double = subject.totals.executions, subject.running(*_SINGLE)
-    wide = np.array(["F64" in instruction.op.modifiers for instruction in subject.code])
-    converts = subject.running("F2F", "F2I", "I2F", "FRND") & wide
+def stray(subject: Subject) -> Array:
+    """The FP64 instructions and conversions, outside the functions of floats. There are none if
+    the kernel's data is double and few floats are widened."""
+    executions, own = subject.totals.executions, np.ones(len(subject.code), bool)
+    for calls in (each for each in subject.maths if not each.function.startswith("double")):
+        own &= ~calls.instructions
+    double = subject.running(*_SINGLE) & own
+    converts = subject.running("F2F", "F2I", "I2F", "FRND") & subject.modified("F64") & own
     widenings = executions[converts & (subject.names == "F2F")].sum()
-    has_doubles = any(each.dtype == "f64" for each in subject.trace.allocations)
-    has_doubles |= bool((subject.lane_bytes[subject.loads] == 8).any() and not widenings)
-    if not double.any() or (has_doubles and widenings <= _WIDENING * executions[double].sum()):
+    has_doubles = _has_doubles(subject) or (
+        not widenings and 8 in subject.lane_bytes[subject.loads]
+    )
+    is_meant = has_doubles and widenings <= _WIDENING * executions[double].sum()
+    return np.asarray((double | converts) & (double.any() and not is_meant))
+
+
+def _has_doubles(subject: Subject) -> bool:
+    return any(each.dtype == "f64" for each in subject.trace.allocations)
+
+
+def suspects(subject: Subject) -> Iterator[Suspect]:
+    executions, slow, gpu = subject.totals.executions, stray(subject), subject.setting.gpu
+    if not slow.any():
         return
 
     def trial() -> Trial:
-        indices = np.flatnonzero(double | converts).tolist()
+        indices = np.flatnonzero(slow).tolist()
         return subject.trial.with_code({index: _single(subject.code[index]) for index in indices})
 
-    gpu, slow = subject.setting.gpu, double | converts
     cycles = executions * subject.setting.pipe_cycles * slow
     on_unit = subject.setting.units[slow] == Unit.FP64
     yield Suspect(
         cycles,
         f"{executions[slow].sum() / executions.sum():.0%} of the instructions are FP64 or convert "
         f"to it, and this card runs FP64 at 1/{gpu.rates.fp32 / (gpu.rates.fp64 or 2):.0f} of FP32",
-        "Write constants as floats (0.5f, not 0.5), and call the float functions (expf, sqrtf)",
-        "low" if has_doubles else "high",
+        _remedy(subject, subject.worst(subject.at_callers(cycles))),
+        "low" if _has_doubles(subject) else "high",
         (2 + 2 * float(on_unit.mean())) * subject.time_share(cycles.sum()),
         trial,
     )
+
+
+def _remedy(subject: Subject, worst: int) -> str:
+    line = subject.source.at(worst)
+    literal = next(iter(DOUBLE_LITERAL.findall(line)), None)
+    functions = [
+        name for name in subject.source.maths_at(worst) if name[-1] != "f" or name == "erf"
+    ]
+    in_cuda = [f"write its constants as floats ({literal}f, not {literal})"] * bool(literal)
+    in_cuda += [f"call {name}f for {name}" for name in functions[:1]]
+    if not in_cuda:
+        in_cuda = ["make its variables and constants float, and call the float functions"]
+        if "double" in subject.source.whole:
+            in_cuda = ["declare its variables float, not double"]
+    text = subject.say(
+        ", and ".join(in_cuda),
+        triton="keep the values in tl.float32, with .to(tl.float32) where a tensor or a "
+        "scalar is FP64",
+        numba=f"wrap its constants, as in float32({literal or 0.5}): a Python float is a "
+        "double, and "
+        "so is a float32 times an int64",
+    )
+    return text[0].upper() + text[1:]
 
 
 def _single(instruction: Instruction) -> Instruction | None:

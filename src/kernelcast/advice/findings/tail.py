@@ -28,12 +28,13 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
     cards = (_resized(gpu, count, sms / setting.sms) for count in itertools.count(sms))
     trials = (subject.trial.with_setting(gpu=card) for card in cards)
     even = next(trial for trial in trials if trial.setting.sms >= sms)  # clusters leave some over
+    unit = subject.say("blocks", triton="programs", numba="blocks")
     yield Suspect(
         blame,
-        f"{blocks:,} blocks are {blocks / step:.2f} rounds of {step:,}, so the last leaves "
+        f"{blocks:,} {unit} are {blocks / step:.2f} rounds of {step:,}, so the last leaves "
         f"{1 - rest / step:.0%} of the card idle",
-        f"Launch a multiple of {step:,} blocks, with a loop over the work in each, or make the "
-        "blocks smaller",
+        f"Launch a multiple of {step:,} {unit}, with a loop over the work in each, or make the "
+        f"{unit} smaller",
         "medium",
         1 - blocks / ((whole + 1) * step),
         lambda: replace(even, time_scale=blocks / (whole * step)),
@@ -44,10 +45,16 @@ def _too_few(subject: Subject, blame: np.ndarray) -> Iterator[Suspect]:
     gpu, launch = subject.setting.gpu, subject.trace.launch
     warps = -(-launch.blocks * launch.warps_per_block // gpu.sms)
     if warps < launch.warps_per_block:
+        by_hand = (
+            f"Spread the threads over at least {gpu.sms} blocks, of about {32 * warps} threads"
+        )
+        in_triton = (
+            f"Split the work among at least {gpu.sms} programs, with smaller blocks of values"
+        )
         yield Suspect(
             blame,
             f"The grid has {launch.blocks} blocks for {gpu.sms} SMs",
-            f"Spread the threads over at least {gpu.sms} blocks, of about {32 * warps} threads",
+            subject.say(by_hand, triton=in_triton, numba=by_hand),
             "medium",
             1 - warps / launch.warps_per_block,
             lambda: _thinned(subject, warps),

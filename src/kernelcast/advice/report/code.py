@@ -1,11 +1,11 @@
 """The data behind the source and SASS panes. The page's script draws only the rows in view."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import PureWindowsPath
 from typing import Any, NamedTuple
 
-from kernelcast.advice.records import Assessment
+from kernelcast.advice.records import Finding
 from kernelcast.listing.annotation import Annotation
 from kernelcast.support.terminal import number
 from kernelcast.timing.sm.state import Stall
@@ -56,18 +56,20 @@ def code_panes(annotation: Annotation) -> dict[str, Any]:
     return {"source": source, "sass": sass, "reasons": list(_REASONS)}
 
 
-def finding_links(advice: Assessment, annotation: Annotation) -> Iterator[list[Link]]:
+def finding_links(
+    findings: Iterable[Finding], annotation: Annotation | None
+) -> Iterator[list[Link]]:
     """For each finding, its places."""
-    rows = annotation.instructions
+    rows = annotation.instructions if annotation else ()
     hottest = {
         (rows[index].file, rows[index].line): index
         for index in sorted(range(len(rows)), key=lambda index: rows[index].cycles)
     }
-    for finding in advice.findings:
+    for finding in findings:
         at = finding.address, finding.file, finding.line
         own = next((i for i, r in enumerate(rows) if (r.address, r.file, r.line) == at), None)
         if finding.file is None:
-            yield [Link(f"SASS {finding.address:#06x}", own)]
+            yield [] if finding.address is None else [Link(f"SASS {finding.address:#06x}", own)]
             continue
         file, name = finding.file, PureWindowsPath(finding.file).name
         first = hottest.get((file, finding.line)) if own is None else own

@@ -18,7 +18,7 @@ from kernelcast.gpus import occupancy
 from kernelcast.launch import Launch
 from kernelcast.launch_files import Caller
 from kernelcast.toolchain.cache import CacheEntry
-from kernelcast.toolchain.call_sites import has_commented_callers
+from kernelcast.toolchain.call_sites import has_misleading_lines
 from kernelcast.toolchain.cubin import Cubin
 from kernelcast.toolchain.described import Description, described
 
@@ -48,7 +48,7 @@ def kernel_resources(script: Script, name: str, data: bytes) -> tuple[int, int, 
 @request
 def load_kernel(script: Script, name: str, data: bytes, ptx: str, **facts: Any) -> int:
     """Its number. `facts` are the other fields of a `Description`."""
-    description = Description(**facts, ptx=ptx * has_commented_callers(ptx))
+    description = Description(**facts, ptx=ptx * has_misleading_lines(ptx))
     script.kernels.append(script.device.load(described(data, description)).kernel(name))
     return len(script.kernels) - 1
 

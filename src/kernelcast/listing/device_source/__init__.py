@@ -4,11 +4,36 @@ Line information only says where to look. A file may have changed since it was c
 is shown only if it is in what can be recognised as device code.
 """
 
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path, PureWindowsPath
 
+from kernelcast.errors import KernelcastError
 from kernelcast.listing.device_source import cuda, python
+from kernelcast.sass.instruction import Instruction
+from kernelcast.toolchain.source import decode, read_file
 
-__all__ = ["device_lines"]
+__all__ = ["device_lines", "read_device_lines"]
+
+
+def read_device_lines(
+    code: Iterable[Instruction], folder: Path | None = None
+) -> dict[str, dict[int, str]]:
+    """Of each file that can be read, at its own path or else in `folder`."""
+    used = defaultdict[str, set[int]](set)
+    for file, line in (each.location for each in code if each.location):
+        used[file].add(line)
+    return device_lines({file: text for file in used if (text := _text(file, folder))}, used)
+
+
+def _text(file: str, folder: Path | None) -> str:
+    for path in (Path(file), *([folder / PureWindowsPath(file).name] if folder else ())):
+        try:
+            if path.is_file():
+                return decode(read_file(path))
+        except (OSError, KernelcastError):
+            continue
+    return ""
 
 
 def device_lines(

@@ -42,9 +42,14 @@ class _Conditional:
     branches: list[list[_Open]] = field(default_factory=list)
 
 
+def without_text(text: str) -> str:
+    """With its comments and quoted literals blanked."""
+    return _NOT_CODE.sub(lambda found: found[2] or _blank(found[0]), text)
+
+
 def scan(text: str) -> tuple[str, list[Block]]:
     """The text with its comments, literals and directives blanked, and its closed blocks."""
-    with_directives = _NOT_CODE.sub(lambda found: found[2] or _blank(found[0]), text)
+    with_directives = without_text(text)
     code = _DIRECTIVE.sub(lambda found: _blank(found[0]), with_directives)
     blocks, stack, conditionals, start = list[Block](), list[_Open](), list[_Conditional](), 0
     for token in _TOKEN.finditer(with_directives):

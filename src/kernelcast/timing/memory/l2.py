@@ -68,6 +68,10 @@ class Traffic:
     extents: tuple[Extent, ...]
     """What the launch touches."""
     footprint_bytes: float
+    unique_bytes: Array
+    """For reads and for writes, by allocation: the sectors that it touches, each counted once."""
+    fill_bytes: Array
+    """By allocation: what L2 reads from DRAM to complete sectors that stores leave unfinished."""
     tile_cost: float
     """`l2_tile_cost`, as far as the blocks keep in step."""
 
@@ -129,6 +133,8 @@ def l2_traffic(setting: Setting, placement: Placement) -> Traffic:
         atomic_cycles=contention_cycles(setting, placement, rewrites),
         extents=tuple(reached),
         footprint_bytes=left.footprint_bytes,
+        unique_bytes=left.once_bytes,
+        fill_bytes=_by_region(setting, touches, fills * of_writes),
         tile_cost=tile_cost(setting, float(read @ of_reads) / capacity_bytes(setting.gpu)),
     )
 

@@ -60,7 +60,8 @@ def _kinds(timeline: Timeline, lengths: Array) -> list[int]:
         mix = np.bincount(timeline.step_block[steps], work, timeline.step_block.max() + 1)
         used = timeline.access_pattern[slice(*timeline.step_access[[fold.start, fold.stop]])]
         costs = timeline.patterns[used][:, rows][..., [WAVEFRONTS, SECTORS]].sum()
-        own = np.r_[mix / mix.sum(), math.log2(1 + costs / mix.sum())]
+        whole = max(mix.sum(), 1)
+        own = np.r_[mix / whole, math.log2(1 + costs / whole)]
         apart = [np.abs(own - other).sum() for other in seen[fold.loop]]
         if min(apart, default=math.inf) > _ANOTHER_KIND and len(apart) < _MOST_KINDS:
             seen[fold.loop].append(own)

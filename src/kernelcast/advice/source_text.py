@@ -1,0 +1,123 @@
+"""The language that a kernel is written in, and what its device functions say."""
+
+import functools
+import re
+from collections.abc import Iterator
+from typing import Literal, TypeAlias
+
+from kernelcast.listing.device_source import read_device_lines
+from kernelcast.listing.device_source.braces import without_text
+from kernelcast.sass import Kernel
+from kernelcast.sass.instruction import Location
+from kernelcast.sass.listing import is_library
+from kernelcast.toolchain.names import unqualified
+from kernelcast.workload.numba_arrays import is_numba
+
+Language: TypeAlias = Literal["cuda", "triton", "numba"]
+
+DOUBLE_LITERAL = re.compile(
+    r"(?<![\w.])(?:(?:\d+\.\d*|\.\d+)(?:[eE][-+]?\d+)?|\d+[eE][-+]?\d+)(?![\w.])"
+)
+_MATHS = re.compile(
+    r"(?<![\w>])((?:a?(?:sin|cos|tan)h?|atan2|(?:sin|cos|sincos)(?:pi)?|exp(?:2|10|m1)?"
+    r"|log(?:2|10|1p)?|pow|r?(?:sqrt|cbrt|hypot)|erfc?x?(?:inv)?|[lt]gamma|normcdf(?:inv)?|fmod"
+    r"|remainder|[jy][01n]|cyl_bessel_i[01])f?)\s*\("
+)
+_SUBSCRIPTED = re.compile(r"(\w+)\s*\[")
+_OPENING, _CLOSING = "([{<", ")]}>"
+
+
+class SourceText:
+    """Without line information or the files, it holds no text."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel, binary = kernel, kernel.binary
+        in_python = any(x.location and x.location.file.endswith(".py") for x in kernel.code)
+        self.language: Language = "cuda"
+        if is_numba(binary.symbol):
+            self.language = "numba"
+        elif in_python or (binary.compiler or "").startswith("Triton"):
+            self.language = "triton"
+
+    @property
+    def is_a_librarys(self) -> bool:
+        """Whether the kernel itself stands in a header of CUDA's, as those of CUB do."""
+        first = next((each.location for each in self._kernel.code if each.location), None)
+        return bool(first and is_library(first))
+
+    @functools.cached_property
+    def lines(self) -> dict[Location, str]:
+        """With comments and strings blanked, or for Python with comments cut."""
+        found: dict[Location, str] = {}
+        for file, lines in read_device_lines(self._kernel.code).items():
+            if self.language == "cuda":
+                texts = without_text("\n".join(lines.values())).split("\n")
+            else:
+                texts = [text.partition("#")[0] for text in lines.values()]
+            found |= {Location(file, n): text for n, text in zip(lines, texts, strict=False)}
+        return found
+
+    @functools.cached_property
+    def whole(self) -> str:
+        return "\n".join(self.lines.values())
+
+    def at(self, index: int) -> str:
+        """The line of an instruction."""
+        location = self._kernel.code[index].location
+        return self.lines.get(location, "") if location else ""
+
+    def maths_at(self, index: int) -> list[str]:
+        """The functions of the maths library that its line names."""
+        return list(dict.fromkeys(_MATHS.findall(self.at(index))))
+
+    @functools.cached_property
+    def parameters(self) -> list[str]:
+        """The kernel's, as they are declared."""
+        name = re.escape(unqualified(self._kernel.binary.name).partition("<")[0])
+        found = re.search(rf"\b{name}\s*\(", self.whole)
+        spans = arguments(self.whole, found.end(), templates=True) if found else []
+        return [self.whole[span] for span in spans]
+
+    def parameter_name(self, number: int) -> str | None:
+        """From 0."""
+        if number >= len(self.parameters):
+            return None
+        bare = re.sub(r"\[.*|=.*|(?<!:):(?!:).*", "", self.parameters[number], flags=re.DOTALL)
+        return next(reversed(re.findall(r"[A-Za-z_]\w*", bare)), None)
+
+    def array_at(self, index: int, shared: bool, stored: bool = False) -> str | None:
+        """The shared or local array of an access, if its line leaves no doubt."""
+        declared, line = set(self._arrays(shared)), self.at(index)
+        names = [name for name in _SUBSCRIPTED.findall(line) if name in declared]
+        if len(set(names)) > 1 and (assigned := re.search(r"(?<![=!<>])=(?!=)", line)):
+            side = line[: assigned.start()] if stored else line[assigned.end() :]
+            names = [name for name in _SUBSCRIPTED.findall(side) if name in declared]
+        return names[0] if len(set(names)) == 1 else None
+
+    def _arrays(self, shared: bool) -> Iterator[str]:
+        if self.language != "cuda":
+            yield from re.findall(
+                rf"(\w+)\s*=.*{'shared' if shared else 'local'}\.array", self.whole
+            )
+            return
+        for statement in re.split(r"[;{}]", self.whole):
+            declares = re.fullmatch(
+                r"\s*(?!return|else)(?:[\w:<>]+\s+)+(\w+\s*\[[^=]*)=?[^(]*", statement
+            )
+            if shared and "__shared__" in statement:
+                yield from _SUBSCRIPTED.findall(statement)
+            elif declares and not shared and "__shared__" not in statement:
+                yield from _SUBSCRIPTED.findall(declares[1])
+
+
+def arguments(code: str, start: int, templates: bool = False) -> list[slice]:
+    """Those of a call whose opening bracket ends at `start`; none if it is never closed."""
+    kinds, depth, found = 3 + templates, 0, []
+    for at in range(start, len(code)):
+        depth += (code[at] in _OPENING[:kinds]) - (code[at] in _CLOSING[:kinds])
+        if depth < 0 or (code[at] == "," and not depth):
+            found.append(slice(start, at))
+            start = at + 1
+        if depth < 0:
+            return found
+    return []
