@@ -9,6 +9,8 @@ from kernelcast.support.arrays import Array
 
 _BANKS_BYTES = 128
 _SHORTEST_ROW_BYTES = 64
+RANDOM_WAYS = 3.5
+"""The mean of the most that one bank gets, of 32 words at random."""
 
 
 @dataclass(frozen=True)

@@ -73,6 +73,9 @@ def _spent(subject: Subject) -> Array:
                 setters.pop(control.write_barrier, None)
                 if subject.totals.space[index] == space:
                     setters[control.write_barrier] = index
+    if subject.forecast.limiter == "atomics":  # their turns in L2 hold no simulated warp up
+        turns = subject.totals.wavefronts * subject.running(*ATOMICS) * subject.in_global
+        spent += subject.busy("atomics") * (turns / max(turns.sum(), 1e-9) - spent) * turns.any()
     return np.asarray(np.maximum(spent, 0))
 
 
@@ -80,9 +83,8 @@ def _evidence(subject: Subject, chosen: Array, blame: Array) -> str:
     runs, worst, mix = subject.totals.executions, int(blame.argmax()), Counter[str]()
     for index in np.flatnonzero(chosen).tolist():
         mix[subject.code[index].op.opcode] += runs[index]
-    main = ", ".join(
-        f"{count / mix.total():.0%} {name}" for name, count in mix.most_common(_MAIN_OPCODES)
-    )
+    shares = ((name, count / mix.total()) for name, count in mix.most_common(_MAIN_OPCODES))
+    main = ", ".join(f"{share:.0%} {name}" for name, share in shares if share >= 0.01)
     each = runs[chosen].sum() / subject.warps
     calls = " and ".join(f"`{name}`" for name in subject.source.maths_at(worst))
     place = "line" if subject.code[worst].location else "basic block"

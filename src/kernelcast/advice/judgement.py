@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from kernelcast.advice import costliest_line
@@ -28,7 +28,7 @@ _EXPLAINED = 0.6
 _OTHER_LINE = 0.15
 _SLIGHT, _FAR = 0.1, 2
 """A saving under this share does not explain a forecast of so many times the floor."""
-_LINES_TRIED = 2
+_LINES_TRIED = _SECONDS_TRIED = 2
 
 
 @dataclass(frozen=True)
@@ -85,14 +85,23 @@ def judge(setting: Setting) -> Judgement:
     )
     subject, base = runs[-1]
     before = interpolated(base)
-    worthwhile = [pair for pair in all_suspects(subject) if pair[1].promise >= LEAST_SAVING]
-    worthwhile.sort(key=lambda pair: (pair[1].symptom, -pair[1].promise))
+    worthwhile = _worthwhile(subject)
 
     def finding_of(kind: str, suspect: Suspect) -> Finding:
         after = interpolated(_timed(subject, base, suspect.trial()))
         return _finding(subject, kind, suspect, forecast, before, after)
 
     tried = [(finding_of(*pair), pair[1].symptom) for pair in worthwhile[:_MOST_TRIALS]]
+    best_s = max((finding.saves_s for finding, _ in tried), default=0.0)
+    if (
+        best_s < _SLIGHT * forecast.time_s
+        and worthwhile
+        and floor_of(subject, forecast.time_s).ratio > _FAR
+    ):
+        pairs = (finding_of(worthwhile[0][0], each) for each in _with_the_next(worthwhile[0][1]))
+        both = max(pairs, key=lambda finding: finding.saves_s, default=None)
+        if both and both.saves_s >= max(_SLIGHT * forecast.time_s, 2 * best_s):
+            tried[0] = both, False
     cause_s = max((finding.saves_s for finding, symptom in tried if not symptom), default=0.0)
     findings = tuple(
         finding
@@ -101,6 +110,32 @@ def judge(setting: Setting) -> Judgement:
     )
     untried = tuple(dict.fromkeys(kind for kind, _ in worthwhile[_MOST_TRIALS:]))
     return Judgement(subject, forecast, findings, untried, finding_of)
+
+
+def _worthwhile(subject: Subject) -> list[tuple[str, Suspect]]:
+    found = [pair for pair in all_suspects(subject) if pair[1].promise >= LEAST_SAVING]
+    return sorted(found, key=lambda pair: (pair[1].symptom, -pair[1].promise))
+
+
+def _with_the_next(first: Suspect) -> Iterator[Suspect]:
+    """Two limits that are equally tight hide each other. So the launch without the first is
+    judged in its turn, and its likeliest suspects are each joined to that."""
+    if (trial := first.trial()).time_scale is not None:
+        return
+    estimate = simulate(trial.setting, trial.placement, trial.traffic)
+    then = Subject(trial, estimate, timed(trial.setting, "sim", estimate).forecast)
+    for _, second in _worthwhile(then)[:_SECONDS_TRIED]:
+        if second.trial().time_scale is None:
+            where = then.code[then.worst(then.at_callers(second.blame))].where
+            yield replace(
+                first,
+                evidence=f"{first.evidence}. Another limit, at {where}, is as tight, so the "
+                f"saving is for both: {second.evidence[0].lower()}{second.evidence[1:]}",
+                remedy=f"{first.remedy}. And at {where}: "
+                f"{second.remedy[0].lower()}{second.remedy[1:]}",
+                confidence="low" if "low" in (first.confidence, second.confidence) else "medium",
+                trial=second.trial,
+            )
 
 
 def _timed(subject: Subject, base: Timed, trial: Trial) -> Timed:

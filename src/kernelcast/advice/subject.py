@@ -27,6 +27,8 @@ from kernelcast.timing.sm.state import Stall
 from kernelcast.trace import Trace
 from kernelcast.trace.totals import Totals
 
+_PLAIN_OPCODES = 4
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -126,13 +128,14 @@ class Subject:
 
     @functools.cached_property
     def in_other_maths(self) -> Array:
-        """The lines that name a function of the maths library which was not found in them."""
-        known = {self.code[index].location for index in np.flatnonzero(self.in_maths)}
-        lines = {each.location: index for index, each in enumerate(self.code)}
-        others = {
-            at for at, index in lines.items() if at not in known and self.source.maths_at(index)
-        }
-        found = np.array([each.location in others for each in self.code])
+        """The lines that name a function of the maths library which was not found in them, and
+        that have too many kinds of instruction for it to have been optimised away."""
+        found = np.zeros(len(self.code), bool)
+        for own in self.by_line(self.totals.executions):
+            is_varied = np.unique(self.names[own]).size > _PLAIN_OPCODES
+            found[own] = (
+                is_varied and self.source.maths_at(own[0]) != [] and not self.in_maths[own].any()
+            )
         return np.asarray(found & (self.names != "MUFU"))
 
     @functools.cached_property

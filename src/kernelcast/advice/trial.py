@@ -1,6 +1,6 @@
 """A traced launch with one cause removed: edits to its code, its accesses and its card."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -122,7 +122,9 @@ class Trial:
             miss_share=self.traffic.miss_share[kept],
             fates=self.traffic.fates[stays],
         )
-        edited = edited.with_setting(trace=_retotalled(trace, kernel, timeline, kept))
+        edited = edited.with_setting(
+            trace=_renumbered(_retotalled(trace, kernel, timeline, kept), number)
+        )
         placement = replace(self.placement, column=self.placement.column[kept])
         return replace(edited, placement=placement)
 
@@ -164,6 +166,22 @@ def _edited_kernel(
         blocks.append(replace(block, start=start, stop=len(code)))
     flow = replace(kernel.flow, blocks=tuple(blocks))
     return Kernel(kernel.binary, tuple(code), flow), np.array(kept)
+
+
+def _renumbered(trace: Trace, number: Array) -> Trace:
+    def moved(indices: Iterable[int]) -> frozenset[int]:
+        return frozenset(int(number[index]) for index in indices) - {-1}
+
+    conflicts = {
+        int(number[i]): seen for i, seen in trace.timeline.conflicts.items() if number[i] >= 0
+    }
+    return replace(
+        trace,
+        timeline=replace(trace.timeline, conflicts=conflicts),
+        retried=moved(trace.retried),
+        polls=moved(trace.polls),
+        records=moved(trace.records),
+    )
 
 
 def _retotalled(old: Trace, kernel: Kernel, timeline: Timeline, kept: Array) -> Trace:

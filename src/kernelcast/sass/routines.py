@@ -26,7 +26,8 @@ def routines(code: Sequence[Instruction], flow: Flow) -> list[Routine]:
     calls: dict[int, list[int]] = {}
     for number in flow.rank:
         block = flow.blocks[number]
-        if block.calls and _NAME.search(code[block.stop - 1].op.sources[-1].text):
+        op = code[block.stop - 1].op
+        if block.calls and op.opcode == "CALL" and _NAME.search(op.sources[-1].text):
             calls.setdefault(block.calls[0], []).append(number)
     found = []
     for entry in sorted(calls, key=lambda entry: -len(flow.reached(entry, into_calls=True))):

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from kernelcast.advice.bank_layout import RANDOM_WAYS
 from kernelcast.advice.findings.compare_and_swap import retried, with_native_atomics
 from kernelcast.advice.subject import Subject, Suspect
 from kernelcast.advice.trial import Trial
-from kernelcast.emulator.access_costs import WAVEFRONTS
+from kernelcast.emulator.access_costs import AMOUNT, WAVEFRONTS
 from kernelcast.sass.opcodes import ATOMICS, Space
 from kernelcast.support.arrays import Array
 
@@ -36,6 +37,11 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
         remedy = (
             "Add up within the warp first, or give each warp or lane its own copy of the counters"
         )
+        if (banks := _bank_ways(subject, worst)) > RANDOM_WAYS:
+            evidence += f"; different words meet in a bank {banks:.2g} ways"
+            remedy = f"Pad each row of counters by one word. Then a{remedy[1:]}"
+        if swaps[worst]:
+            remedy = f"Count in 32-bit fixed point, whose atomics are native. {remedy}"
         remedy = subject.say(remedy, triton="", numba=remedy)
 
     def apart(patterns: Array, _: Array) -> None:
@@ -56,6 +62,15 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
         trial,
         symptom=bool(swaps.any()),
     )
+
+
+def _bank_ways(subject: Subject, index: int) -> float:
+    """The passes that a store to the same words would take."""
+    timeline = subject.trace.timeline
+    passes = timeline.patterns[timeline.access_pattern[timeline.access_instruction == index]][
+        ..., AMOUNT
+    ]
+    return float(passes.sum() / max(np.count_nonzero(passes), 1))
 
 
 def _combining(subject: Subject, worst: int, within_warp: bool) -> str:

@@ -29,6 +29,8 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
     taken = totals.wavefronts[worst] / totals.executions[worst]
     padding = padding_for(subject, wasted)
 
+    is_certain = subject.source.language != "triton" and not subject.trace.guessed_data
+
     def conflict_free(patterns: Array, owners: Array) -> None:
         patterns[..., WAVEFRONTS] = np.minimum(patterns[..., WAVEFRONTS], words[owners, None])
 
@@ -49,7 +51,7 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
             "or avoid the tl.trans or reshape that makes it",
             numba=by_hand,
         ),
-        "high" if padding and subject.source.language != "triton" else "low",
+        "high" if padding and is_certain else "low",
         2 * subject.time_share(wasted.sum() * subject.setting.wavefront_cycles),
         trial,
     )

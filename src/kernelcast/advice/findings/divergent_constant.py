@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from kernelcast.advice.bank_layout import RANDOM_WAYS
 from kernelcast.advice.subject import Subject, Suspect
 from kernelcast.advice.trial import Trial, respelled
 from kernelcast.emulator.access_costs import SPACE, WAVEFRONTS
@@ -11,8 +12,6 @@ from kernelcast.sass.opcodes import Space
 from kernelcast.support.arrays import Array
 
 _LEAST_TURNS = 1.5
-_DEEPEST_BANK = 3.5
-"""The mean of the most that one bank gets, of 32 words at random."""
 
 
 def suspects(subject: Subject) -> Iterator[Suspect]:
@@ -27,7 +26,7 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
     def in_banks(patterns: Array, _: Array) -> None:
         turns = patterns[..., WAVEFRONTS]
         patterns[..., SPACE] = Space.SHARED
-        patterns[..., WAVEFRONTS] = np.ceil(turns * _DEEPEST_BANK / 32)
+        patterns[..., WAVEFRONTS] = np.ceil(turns * RANDOM_WAYS / 32)
 
     def trial() -> Trial:
         loads = {

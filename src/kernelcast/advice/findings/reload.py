@@ -11,8 +11,10 @@ from kernelcast.advice.trial import Trial, most_of
 from kernelcast.emulator.access_costs import FIRST_LINE, LANES, LINES, SECTORS, SPACE, WAVEFRONTS
 from kernelcast.sass.opcodes import Space, Unit
 from kernelcast.support.arrays import Array
+from kernelcast.support.terminal import size
 
 _LEAST_REUSE = 3
+_BUSY_PIPE = 0.3
 _TILE = 4
 """The remedies are taken to give each thread a tile of this side, and so as many fewer loads."""
 _ENOUGH_WORK = 12
@@ -23,7 +25,8 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
     invariant = _invariant(subject)
     if invariant.any():
         yield _same_address(subject, invariant)
-    yield from _within_block(subject, subject.accesses(Space.GLOBAL) & subject.loads & ~invariant)
+    loads = subject.accesses(Space.GLOBAL) & subject.loads & ~invariant
+    yield from list(_within_block(subject, loads)) or _broadcast(subject, loads)
     yield from _from_shared(subject)
 
 
@@ -142,6 +145,37 @@ def _between_tiles(subject: Subject, loads: Array) -> float:
     barriers = 2 * launch.warps_per_block * timing.lsu_barrier_cycles
     return float(
         tiles * setting.blocks_on_busiest_sm * (barriers + waiting / setting.resident_blocks)
+    )
+
+
+def _broadcast(subject: Subject, loads: Array) -> Iterator[Suspect]:
+    """Loads whose lanes all ask for one value still take their turn in the pipe."""
+    totals, asked = subject.totals, subject.totals.threads * subject.lane_bytes
+    shared = (
+        loads
+        & subject.running("LDG", "LD")
+        & (totals.sectors < 1.01 * totals.executions)
+        & ~subject.gathers
+    )
+    shared &= asked >= _LEAST_REUSE * 32 * totals.sectors
+    piped = totals.executions * subject.setting.pipe_cycles * shared
+    if (share := subject.time_share(piped.sum())) < _BUSY_PIPE:
+        return
+    worst = subject.worst(piped)
+    read, written = subject.trial.traffic.unique_bytes[:, subject.regions[worst]]
+    read = min(read, subject.trace.allocations[subject.regions[worst]].size_bytes)
+    table = subject.say("__constant__ memory", triton="", numba="a cuda.const.array_like")
+    fits = bool(table and not written and read <= subject.setting.timing.constant_cache_bytes)
+    yield Suspect(
+        piped,
+        f"A warp's lanes all load the same element{subject.array(worst)}, which keeps the load "
+        f"pipe busy for {share:.0%} of the time",
+        f"Give each thread {_TILE} times as many outputs, so that one load serves them all"
+        + f", or keep its {size(round(read))} in {table}" * fits,
+        "medium",
+        share,
+        lambda: subject.trial.without(most_of(shared, _TILE)),
+        symptom=True,
     )
 
 

@@ -147,9 +147,10 @@ def _for_cuda(workload: Workload, part: Part, subject: Subject, reference: Refer
             rebuilt = builds.build(builds.original)
             reference.error_of(parse_kernel(rebuilt), launch)
         except KernelcastError as error:
+            cause = " ".join(str(error).split("\n")[:2])
             raise KernelcastError(
-                f"the kernel could not be built again from {builds.unit}: {_failure(error)}. Give "
-                "the program's -D, -I and --flag"
+                f"it could not be built again from {builds.unit.name} ({cause}). Give the "
+                "program's -D, -I and --flag"
             ) from error
         note = f"The kernel was built again from {builds.unit.name} by {rebuilt.compiler}"
 
