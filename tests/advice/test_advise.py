@@ -2,7 +2,9 @@ import subprocess
 
 import pytest
 from kernels import EXAMPLES
+from library_calls import product
 
+from kernelcast.launch_files import LaunchFile, write_launch_file
 from kernelcast.toolchain.locate import find_compiler
 
 STRIDED = (
@@ -29,7 +31,8 @@ def test_findings_are_ranked_by_the_objective_beside_the_forecast(cli, objective
 
 def test_a_kernel_at_its_limit_is_told_so(cli, saxpy_launch):
     text = cli.text(saxpy_launch.replace("predict", "advise", 1))
-    assert text.startswith("No known change") and "of its limit, DRAM bandwidth" in text
+    assert text.startswith("No known change") and "little is left" in text
+    assert "of unique data" in text and "The share of lanes that are idle" in text
 
 
 def test_without_line_information_findings_give_addresses(cli, tmp_path):
@@ -69,3 +72,20 @@ def test_savings_in_a_launch_file_count_every_run(cli, tmp_path):
     assert (ten["kind"], ten["launch"]) == ("uncoalesced", "gather")
     assert ten["saves_s"] == pytest.approx(10 * once["saves_s"], rel=0.1)
     assert "in gather" in cli.text("advise ten.toml --gpu rtx-3090")
+
+
+def test_a_workload_of_operators_gets_findings_a_split_and_a_page(cli, tmp_path):
+    def advise(columns):
+        write_launch_file(tmp_path / "mm.toml", LaunchFile((product(8192, columns, 1024),)), {})
+        return "advise mm.toml --gpu a100-sxm4-40gb"
+
+    line = advise(50257)
+    advice = cli.json(f"{line} --html page.html")
+    assert advice["findings"][0]["kind"] == "gemm_shape"
+    assert advice["scores"] is advice["floor"] is advice["findings"][0]["address"] is None
+    page = (tmp_path / "page.html").read_text()
+    assert "Gemm shape" in page and "Where the time goes" in page and "SASS" not in page
+    for option in ("--patch", "--listing"):
+        assert "only libraries' operators" in cli.error(f"{line} {option}")
+    text = cli.text(advise(8192))
+    assert "The largest part" in text and "little is left" not in text

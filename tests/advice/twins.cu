@@ -323,3 +323,11 @@ __global__ void passes(float* out, const float* in, int n) {
         reinterpret_cast<float4*>(out)[blockIdx.x * 2048 + 256 * k + threadIdx.x] = {x.x * sum, x.y * sum, x.z * sum, x.w * sum};
     }
 }
+
+template <bool FIXED>
+__global__ void uniform(float* out, const float* in, int n) {
+    float x = INDEX, sums[4] = {};
+    for (int k = 0; k < n; ++k)
+        for (int j = 0; j < (FIXED ? 4 : 1); ++j) sums[j] = (sums[j] * (x + j) + in[k]) * 0.5f + 1;  // uniform
+    for (int j = 0; j < (FIXED ? 4 : 1); ++j) out[j * blockDim.x * gridDim.x + INDEX] = sums[j];
+}

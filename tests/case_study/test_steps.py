@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from dataclasses import replace
 
 import pytest
 from gpu_check.case_study import FOLDER
@@ -27,7 +28,9 @@ PAIRS = [*itertools.pairwise(SGEMM), *itertools.pairwise(CONV)]
 
 @functools.cache
 def advice(step):
-    return kernelcast.advise(step, GPU)
+    """Without the finding that would give up FP32."""
+    whole = kernelcast.advise(step, GPU)
+    return replace(whole, findings=tuple(x for x in whole.findings if x.kind != "tensor_cores"))
 
 
 def share_of_peak(forecast):

@@ -114,7 +114,7 @@ def judge(setting: Setting) -> Judgement:
 
 def _worthwhile(subject: Subject) -> list[tuple[str, Suspect]]:
     found = [pair for pair in all_suspects(subject) if pair[1].promise >= LEAST_SAVING]
-    return sorted(found, key=lambda pair: (pair[1].symptom, -pair[1].promise))
+    return sorted(found, key=lambda pair: -pair[1].promise / (1 + pair[1].symptom))
 
 
 def _with_the_next(first: Suspect) -> Iterator[Suspect]:

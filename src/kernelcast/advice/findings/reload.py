@@ -11,10 +11,8 @@ from kernelcast.advice.trial import Trial, most_of
 from kernelcast.emulator.access_costs import FIRST_LINE, LANES, LINES, SECTORS, SPACE, WAVEFRONTS
 from kernelcast.sass.opcodes import Space, Unit
 from kernelcast.support.arrays import Array
-from kernelcast.support.terminal import size
 
 _LEAST_REUSE = 3
-_BUSY_PIPE = 0.3
 _TILE = 4
 """The remedies are taken to give each thread a tile of this side, and so as many fewer loads."""
 _ENOUGH_WORK = 12
@@ -25,8 +23,7 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
     invariant = _invariant(subject)
     if invariant.any():
         yield _same_address(subject, invariant)
-    loads = subject.accesses(Space.GLOBAL) & subject.loads & ~invariant
-    yield from list(_within_block(subject, loads)) or _broadcast(subject, loads)
+    yield from within_block(subject)
     yield from _from_shared(subject)
 
 
@@ -84,11 +81,11 @@ def _same_address(subject: Subject, chosen: Array) -> Suspect:
     )
 
 
-def _within_block(subject: Subject, loads: Array) -> Iterator[Suspect]:
+def within_block(subject: Subject) -> Iterator[Suspect]:
     totals, first = subject.totals, subject.trial.traffic.first_sectors
     used = totals.threads * subject.lane_bytes / 32
     # Where a gather reaches is not known in advance, so no tile can hold it.
-    loads = loads & ~subject.gathers
+    loads = subject.accesses(Space.GLOBAL) & subject.loads & ~subject.gathers & ~_invariant(subject)
     # What a whole warp shares, L1 serves as well as a tile would.
     spread = loads & (totals.sectors > 1.5 * totals.executions)
     if used[spread].sum() <= _LEAST_REUSE * first[spread].sum():
@@ -139,43 +136,13 @@ def _between_tiles(subject: Subject, loads: Array) -> float:
     setting, traffic, launch = subject.setting, subject.trial.traffic, subject.trace.launch
     first, timing = traffic.first_sectors * loads, setting.timing
     elements = 32 * (first / np.maximum(subject.lane_bytes, 1)).sum() / launch.blocks
-    tiles = max(elements / launch.threads_per_block / np.unique(subject.regions[loads]).size, 1)
+    arrays = set(zip(subject.regions[loads], subject.trial.placement.column[loads], strict=True))
+    tiles = max(elements / launch.threads_per_block / len(arrays), 1)
     missed = first @ traffic.miss_share / max(first.sum(), 1e-9)
     waiting = traffic.hit_latency_cycles * (1 - missed) + timing.dram_latency_cycles * missed
     barriers = 2 * launch.warps_per_block * timing.lsu_barrier_cycles
     return float(
         tiles * setting.blocks_on_busiest_sm * (barriers + waiting / setting.resident_blocks)
-    )
-
-
-def _broadcast(subject: Subject, loads: Array) -> Iterator[Suspect]:
-    """Loads whose lanes all ask for one value still take their turn in the pipe."""
-    totals, asked = subject.totals, subject.totals.threads * subject.lane_bytes
-    shared = (
-        loads
-        & subject.running("LDG", "LD")
-        & (totals.sectors < 1.01 * totals.executions)
-        & ~subject.gathers
-    )
-    shared &= asked >= _LEAST_REUSE * 32 * totals.sectors
-    piped = totals.executions * subject.setting.pipe_cycles * shared
-    if (share := subject.time_share(piped.sum())) < _BUSY_PIPE:
-        return
-    worst = subject.worst(piped)
-    read, written = subject.trial.traffic.unique_bytes[:, subject.regions[worst]]
-    read = min(read, subject.trace.allocations[subject.regions[worst]].size_bytes)
-    table = subject.say("__constant__ memory", triton="", numba="a cuda.const.array_like")
-    fits = bool(table and not written and read <= subject.setting.timing.constant_cache_bytes)
-    yield Suspect(
-        piped,
-        f"A warp's lanes all load the same element{subject.array(worst)}, which keeps the load "
-        f"pipe busy for {share:.0%} of the time",
-        f"Give each thread {_TILE} times as many outputs, so that one load serves them all"
-        + f", or keep its {size(round(read))} in {table}" * fits,
-        "medium",
-        share,
-        lambda: subject.trial.without(most_of(shared, _TILE)),
-        symptom=True,
     )
 
 

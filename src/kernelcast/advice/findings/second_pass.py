@@ -66,7 +66,8 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
         f"{size(round(capacity_bytes(subject.setting.gpu)))} that L2 holds",
         remedy,
         "medium",
-        float(again.sum() / (traffic.dram_read_bytes + traffic.dram_write_bytes)),
+        float(again.sum() / (traffic.dram_read_bytes + traffic.dram_write_bytes))
+        * min(2 * subject.busy("dram"), 1),
         trial,
         symptom=not passes,
     )
