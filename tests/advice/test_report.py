@@ -51,7 +51,7 @@ def advice_for(path, lines=True):
     store = next(each for each in setting.trace.kernel.code if each.op.opcode == "STG")
     where = store.location or (None, None)
     finding = Finding(
-        "uncoalesced", *where, store.address, MARKUP, "Pad.", "high", 1e-6, None, None
+        "uncoalesced", *where, store.address, MARKUP, f"Pad `{MARKUP}`.", "high", 1e-6, None, None
     )
     scores = BottleneckScores(0.5, None, 0.1, 0.1, None, 1.2)
     forecast = forecast_setting(setting, "sim")
@@ -74,6 +74,7 @@ def test_findings_source_and_sass_lead_to_each_other_and_text_stays_text(source,
         const click = (pane, part) => all(`${pane} .rows .row`)
             .find(row => row.textContent.includes(part)).click();
         const seen = { name: text("#verdict code"), made: text("#made"), link: text(".link") };
+        seen.array = text(".remedy code");
         all(".finding .link")[0].click();
         seen.finding = chosen();
         click("#source", "sum +=");
@@ -90,7 +91,7 @@ def test_findings_source_and_sass_lead_to_each_other_and_text_stays_text(source,
         """,
     )
     assert (seen["name"], seen["made"], seen["link"]) == (f"walk<{MARKUP}>", None, "a&b.cu:6")
-    assert seen["finding"] == seen["instruction"]
+    assert seen["array"] == MARKUP and seen["finding"] == seen["instruction"]
     assert seen["finding"][0] == "6" and seen["finding"][1].startswith("STG")
     text, instruction, detail = seen["line"]
     assert text == SOURCE.splitlines()[4] and instruction.startswith("FADD")

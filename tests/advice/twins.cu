@@ -326,8 +326,8 @@ __global__ void passes(float* out, const float* in, int n) {
 
 template <bool FIXED>
 __global__ void uniform(float* out, const float* in, int n) {
-    float x = INDEX, sums[4] = {};
-    for (int k = 0; k < n; ++k)
-        for (int j = 0; j < (FIXED ? 4 : 1); ++j) sums[j] = (sums[j] * (x + j) + in[k]) * 0.5f + 1;  // uniform
-    for (int j = 0; j < (FIXED ? 4 : 1); ++j) out[j * blockDim.x * gridDim.x + INDEX] = sums[j];
+    float x = INDEX, a = 0, b = 1;
+#pragma unroll
+    for (int k = 0; k < 256; ++k) a = a * x + (FIXED ? weights : in)[k], b = b * 0.5f + 1;  // uniform
+    out[INDEX] = a + b * x;
 }

@@ -84,7 +84,7 @@ PAIRS = {
     "uncached": Pair("needless_fence", "uncached", "12*sms", n="256"),
     "field": Pair("partial_store", "field", "1<<14"),
     "passes": Pair("second_pass", "passes", "2048"),
-    "uniform": Pair("uniform_load", "uniform", "48*sms", n="256", fixed={"grid": "12*sms"}),
+    "uniform": Pair("uniform_load", "uniform", "48*sms"),
     "boxes": Pair(
         "narrow_box",
         "boxes",

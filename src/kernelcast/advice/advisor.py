@@ -160,8 +160,8 @@ def _notes(
         and all(x.launch != part.name for x in findings)
     ):
         yield (
-            f"{part.name} is too small a part for its findings to count. Name it with --kernel "
-            "to see them."
+            f"Nothing in {part.name} saves 2% of the whole. Name it with --kernel to judge "
+            "it alone."
         )
     if main.untried:
         yield f"Not tried, as they promised less than the others: {', '.join(main.untried)}."

@@ -39,17 +39,23 @@ def array_name(trace: Trace, source: SourceText, index: int, region: int) -> str
         name = next((_plain(each.name) for each in (*named, *there)), None)
     elif space in (Space.SHARED, Space.LOCAL):
         name = source.array_at(index, space == Space.SHARED, stored=op.opcode not in LOADS)
-    elif not region:
-        name = None
-    elif numbered := _NUMBERED.match(name := trace.allocations[region].name):
-        number = int(numbered[1]) - 1
+    else:
+        return _allocation_name(trace, source, region) if region else None
+    return name and f"`{name}`"
+
+
+def _allocation_name(trace: Trace, source: SourceText, region: int) -> str:
+    """Compiled code has no names for its parameters, so they come from its source."""
+
+    def declared(found: re.Match[str]) -> str:
+        number = int(found[1]) - 1
         if source.language == "numba":
-            number = python_parameter(binary.symbol, number)
-        if not (name := source.parameter_name(number)):
-            return f"argument {number + 1}"
-    elif " " in name:
-        return name
-    return name and f"`{_plain(name)}`"
+            number = python_parameter(trace.kernel.binary.symbol, number)
+        name = source.parameter_name(number)
+        return f"`{name}`" if name else f"argument {number + 1}"
+
+    name = trace.allocations[region].name
+    return _NUMBERED.sub(declared, name) if " " in name else f"`{_plain(name)}`"
 
 
 def _plain(symbol: str) -> str:

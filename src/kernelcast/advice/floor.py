@@ -9,14 +9,13 @@ from kernelcast.advice.findings.stray_fp64 import stray
 from kernelcast.advice.records import Floor
 from kernelcast.advice.subject import Subject
 from kernelcast.forecast import Limiter
-from kernelcast.sass.opcodes import BULK_COPIES, FETCHES, Unit
+from kernelcast.sass.opcodes import BULK_COPIES, FETCHES, FLOATING, Unit
 from kernelcast.support.arrays import Array
 from kernelcast.timing.bounds import dram_bytes_per_cycle, throughput_bounds
 from kernelcast.timing.estimate import Movement
 from kernelcast.timing.memory.l2 import capacity_bytes, overflow_share
 
 _ARITHMETIC: tuple[Limiter, ...] = ("issue", "fp32", "fp64", "fp16", "tensor", "sfu", "int")
-_FLOATING = (Unit.FP32, Unit.FP64, Unit.FP16, Unit.TENSOR)
 
 
 def floor_of(subject: Subject, forecast_s: float) -> Floor:
@@ -65,7 +64,7 @@ def _arithmetic_cycles(subject: Subject) -> dict[Limiter, float]:
     stray FP64 not at all, and integer work only where it makes a result or uses loaded data."""
     setting, totals, dataflow = subject.setting, subject.totals, subject.dataflow
     units = setting.units
-    useful = np.isin(units, _FLOATING) | dataflow.for_results | dataflow.from_data
+    useful = np.isin(units, FLOATING) | dataflow.for_results | dataflow.from_data
     useful &= (units <= Unit.TENSOR) & ~subject.in_maths & ~subject.in_other_maths & ~stray(subject)
     useful &= np.array([each.op.reads != 0 and not is_move(each.op) for each in subject.code])
     for calls in subject.maths:

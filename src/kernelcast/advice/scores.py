@@ -5,7 +5,7 @@ import numpy as np
 from kernelcast.advice.records import BottleneckScores, Reading
 from kernelcast.advice.subject import Subject
 from kernelcast.sass.costs import SCHEDULERS
-from kernelcast.sass.opcodes import Space, Unit
+from kernelcast.sass.opcodes import FLOATING, Space, Unit
 from kernelcast.support.arrays import Array
 from kernelcast.timing.baselines.dag import latencies, warp_path_cycles
 
@@ -72,15 +72,14 @@ def _reading(name: str, value: float, measures: str, lever: str) -> Reading:
 
 
 def _ilp(value: float, by_unit: Array) -> Reading:
-    first, second = (
-        _UNITS.get(Unit(n), Unit(n).name.lower()) for n in np.argsort(-np.r_[by_unit, 0])[:2]
-    )
-    return _reading(
-        "ilp",
-        value,
-        f"The share of issue cycles that do not go to the busiest unit, {first}.",
-        f"Fewer {second} instructions would lower it most.",
-    )
+    order = [Unit(n) for n in np.argsort(-np.r_[by_unit, 0])[:2]]
+    first, second = (_UNITS.get(unit, unit.name.lower()) for unit in order)
+    measures = f"The share of issue cycles that do not go to the busiest unit, {first}."
+    if order[0] not in FLOATING and order[1] in FLOATING:
+        return Reading(
+            "ilp", value, measures, f"Fewer {first} instructions would raise it, and still help."
+        )
+    return _reading("ilp", value, measures, f"Fewer {second} instructions would lower it most.")
 
 
 def _compute(value: float | None) -> Reading:

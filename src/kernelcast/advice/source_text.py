@@ -24,6 +24,7 @@ _MATHS = re.compile(
     r"|remainder|[jy][01n]|cyl_bessel_i[01])f?)\s*\("
 )
 _SUBSCRIPTED = re.compile(r"(\w+)\s*\[")
+_LOCAL_ARRAYS = re.compile(r"(?:\s*#.*)*\s*(?!return|else|do\b)(?:[\w:<>]+\s+)+(\w+\s*\[[^=]*)")
 _OPENING, _CLOSING = "([{<", ")]}>"
 
 
@@ -100,14 +101,13 @@ class SourceText:
                 rf"(\w+)\s*=.*{'shared' if shared else 'local'}\.array", self.whole
             )
             return
-        for statement in re.split(r"[;{}]", self.whole):
-            declares = re.fullmatch(
-                r"\s*(?!return|else)(?:[\w:<>]+\s+)+(\w+\s*\[[^=]*)=?[^(]*", statement
-            )
-            if shared and "__shared__" in statement:
+        if shared:
+            for statement in re.findall(r"__shared__(?:[^;{]|\{[^}]*\})*", self.whole):
                 yield from _SUBSCRIPTED.findall(statement)
-            elif declares and not shared and "__shared__" not in statement:
-                yield from _SUBSCRIPTED.findall(declares[1])
+            return
+        for statement in re.split(r"[;{}]", self.whole):
+            if (declared := _LOCAL_ARRAYS.match(statement)) and "__shared__" not in statement:
+                yield from _SUBSCRIPTED.findall(declared[1])
 
 
 def arguments(code: str, start: int, templates: bool = False) -> list[slice]:

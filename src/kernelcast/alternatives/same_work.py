@@ -9,7 +9,7 @@ import numpy as np
 
 from kernelcast.emulator.notes import STRAY
 from kernelcast.sass import opcodes
-from kernelcast.sass.opcodes import Space, Unit
+from kernelcast.sass.opcodes import Space
 from kernelcast.sass.signatures import access_bytes
 from kernelcast.timing.memory.l2 import l2_traffic
 from kernelcast.timing.memory.placement import place
@@ -19,7 +19,6 @@ _EXACT = 0.02
 _ROUGH = 0.2
 """How far an amount may move: one that is counted, and one that the model of L2 estimates."""
 _LEAST_ARITHMETIC = 0.6
-_FLOATING = (Unit.FP32, Unit.FP64, Unit.FP16, Unit.TENSOR)
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ def work_of(setting: Setting) -> LaunchWork:
         read_bytes=moved_bytes(opcodes.LOADS, Space.GLOBAL),
         written_bytes=moved_bytes(opcodes.STORES, Space.GLOBAL),
         reached_bytes=sum(each.stop - each.start for each in extents),
-        arithmetic=float(totals.threads[np.isin(setting.units, _FLOATING)].sum()),
+        arithmetic=float(totals.threads[np.isin(setting.units, opcodes.FLOATING)].sum()),
         shared_bytes=trace.kernel.binary.shared_bytes + trace.launch.shared_bytes,
         stored_shared_bytes=moved_bytes(opcodes.STORES, Space.SHARED) / trace.launch.blocks,
         strays=any(STRAY in text for text in trace.assumptions),

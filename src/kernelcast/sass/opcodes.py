@@ -64,6 +64,7 @@ _UNITS = _table(
     "UBLKPF UTCBAR UTCCP UTCSHIFT UTCATOMSWS UVIRTCOUNT LDTM STTM UGETNEXTWORKID UCCTL",
 )
 UNITS = {opcode: Unit[unit] for opcode, unit in _UNITS.items()}
+FLOATING = (Unit.FP32, Unit.FP64, Unit.FP16, Unit.TENSOR)
 
 SPACES = {
     opcode: Space[space]

@@ -40,5 +40,6 @@ def _environment() -> jinja2.Environment:
 
 
 def _with_code(text: str) -> Markup:
-    """What stands in backquotes is set as code."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text)))
+    """Text that is also for the terminal. What stands in backquotes is set as code."""
+    text = re.sub(r"(?<=\d) u([sJ])\b", r" µ\1", text)
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))

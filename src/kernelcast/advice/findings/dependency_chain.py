@@ -107,6 +107,7 @@ def _ahead(subject: Subject, inside: Array) -> str:
 def _unrolled(subject: Subject, loads: Array, inside: Array, times: int) -> str:
     further = " further" * bool(np.count_nonzero(loads) > len(subject.by_line(loads * 1.0)) + 2)
     stores = subject.accesses(Space.GLOBAL) & ~subject.loads & inside
+    stores &= ~np.isin(subject.regions, subject.regions[loads])
     in_cuda = f"unroll the loop{further} with all loads before their uses"
     in_cuda += ", and mark the pointers __restrict__" * bool(stores.any() and subject.may_alias)
     return f"Have {times} times the loads in flight: " + subject.say(
