@@ -63,15 +63,43 @@ __global__ void precise(float* out, const float* in, int n) {
     out[I] = x;
 }
 """
+SHARED = """#define I (blockIdx.x * 256 + threadIdx.x)
+__global__ void first(float* __restrict__ out, const float* __restrict__ in, int n) {
+    __shared__ float tile[32][32];
+    for (int k = threadIdx.x; k < 1024; k += 256) tile[k / 32][k % 32] = in[k];
+    __syncthreads();
+    out[I] = tile[threadIdx.x % 32][n % 32] + tile[threadIdx.x % 32][n % 31];
+}
+__global__ void second(float* __restrict__ out, const float* __restrict__ in, int n) {
+    __shared__ float tile[32][32];
+    for (int k = threadIdx.x; k < 1024; k += 256) tile[k / 32][k % 32] = in[k];
+    __syncthreads();
+    const float* flat = tile[0];
+    out[I] = n ? tile[threadIdx.x % 32][n % 32] + tile[threadIdx.x % 32][n % 31] : flat[I % 1024];
+}
+template <class T> struct Scale {
+    __device__ T other(T x) { return x; }
+    __device__ T of(T x) { return x * x * 0.9 + 0.1; }
+};
+__global__ void generic(float* __restrict__ out, const float* __restrict__ in, int n) {
+    out[I] = Scale<float>().of(in[I]);
+}
+__global__ void digits(float* __restrict__ out, const float* __restrict__ in, int n) {
+    unsigned half = (I + n) * 0.5;
+    float x = in[I] * 0.3 + 0.1;
+    out[I] = x * (x + 1e-60) + half % 2;
+}
+"""
 SOFTMAX = """import triton
 import triton.language as tl
+from triton.language.extra import libdevice
 
 
 {decorator}@triton.jit
 def rows(out, x, B: tl.constexpr):
     i = tl.program_id(0) * B + tl.arange(0, B)
     v = tl.load(x + i)
-    tl.store(out + i, v / tl.sum(v))
+    tl.store(out + i, {value} / tl.sum(v))
 
 
 def normalise(out, x):
@@ -143,9 +171,35 @@ def test_a_faster_kernel_with_other_results_is_refused(others, kernel, kind):
     assert (patch.changes, patch.diff) == ((), "")
 
 
-def test_pointers_that_overlap_are_not_restricted(others):
-    args = ["@x:f32[1<<22]", "@x", 64]
-    patch = kernelcast.advise(others, GPU, 656, 256, args, kernel="aliased", patch=True).patch
+@pytest.mark.parametrize(
+    ("kernel", "changed"),
+    [
+        ("first", ["    __shared__ float tile[32][32 + 1];"]),
+        ("second", []),
+        ("generic", []),
+        ("digits", ["    float x = in[I] * 0.3f + 0.1f;"]),
+    ],
+)
+def test_what_the_check_cannot_see_is_left_alone(others, kernel, changed):
+    """Another kernel, a path that is not taken, another instance, and values beyond a float."""
+    others.write_text(SHARED)
+    diff = advise(others, kernel, 4096, patch=True).patch.diff
+    assert [line[1:] for line in diff.splitlines()[2:] if line.startswith("+")] == changed
+
+
+def test_pointers_that_overlap_in_another_instances_launch_are_not_restricted(others):
+    others.write_text(OTHERS.replace("__global__ void ali", "template <int N> __global__ void ali"))
+    entry = (
+        '[[launch]]\nfile = "others.cu"\ngrid = {}\nblock = 256\nname = "{}"\nkernel = '
+        '"{}"\nargs = {}\n'
+    )
+    Path("both.toml").write_text(
+        'format_version = 1\n[buffers]\nx = "f32[1<<22]"\ny = "f32[1<<22]"\n'
+        + entry.format(656, "apart", "aliased<1>", ["@x", "@y", 64])
+        + entry.format(1, "together", "aliased<2>", ["@x", "@x", 1])
+    )
+    patch = kernelcast.advise("both.toml", GPU, patch=True).patch
+    assert patch.kernel == "aliased<1>" and patch.checked
     assert "qualifiers" not in [change.kind for change in (*patch.changes, *patch.refused)]
 
 
@@ -165,29 +219,38 @@ def test_a_file_that_no_diff_fits_is_named(others):
 
 
 @pytest.mark.parametrize(
-    ("decorator", "keywords", "added"),
+    ("decorator", "keywords", "value", "added"),
     [
-        ("", ", B=256, num_warps=32", "(out, x, B=256, num_warps={})  # é"),
+        (
+            "",
+            ", B=256, num_warps=32",
+            "libdevice.pow(v, 2.0)",
+            "(out, x, B=256, num_warps={})  # é",
+        ),
         (
             '@triton.autotune([triton.Config({"B": 256}, num_warps=32)], key=[])\n',
             "",
+            "v",
             'num_warps=32), triton.Config({{"B": 256}}, num_warps={})]',
         ),
     ],
 )
 def test_tritons_options_are_set_where_the_script_sets_them(
-    tmp_path, monkeypatch, decorator, keywords, added
+    tmp_path, monkeypatch, decorator, keywords, value, added
 ):
     pytest.importorskip("triton")
     monkeypatch.chdir(tmp_path)
-    Path("rows.py").write_text(SOFTMAX.format(decorator=decorator, keywords=keywords), "utf-8")
+    Path("rows.py").write_text(
+        SOFTMAX.format(decorator=decorator, keywords=keywords, value=value), "utf-8"
+    )
     given = {
         "args": ["f32[1<<20]"] * 2,
         "defines": {"B": 256, "num_warps": 32} if keywords else {},
     }
     patch = kernelcast.advise("rows.py", GPU, 4096, **given, patch=True).patch
-    [change] = patch.changes
+    change = patch.changes[-1]
     warps = change.text.partition("=")[2].split()[0]
     apply(patch.diff.encode())
     assert added.format(warps) in Path("rows.py").read_text("utf-8")
+    assert ("(v * v) /" in patch.diff) == (value != "v")
     assert change.saves_s > 0 and change.error < 1e-6

@@ -34,6 +34,22 @@ __global__ void serial(float* QUALIFIER results, const float* QUALIFIER samples,
         results[i] = samples[i];
     }
 }
+#define ANGLE atan2f
+__global__ void hidden(float* y, const float* x, int n) {
+    float v = x[threadIdx.x], sum = 0;
+    for (int k = 0; k < n; ++k, v += 0.01f) sum += ANGLE(v, sum + 1);
+    y[blockIdx.x * 256 + threadIdx.x] = sum;
+}
+__global__ void published(float* y, volatile float* flags, int n) {
+    int i = blockIdx.x * 256 + threadIdx.x;
+    y[i] = n;
+    __threadfence();
+    flags[i] = 1;
+    if (flags[i ^ 256] == 1) y[(1 << 23) + i] = y[i ^ 256];
+}
+__global__ void striding(float* y, const float* x, int n) {
+    for (int i = blockIdx.x * 256 + threadIdx.x; i < n << 12; i += 256 * gridDim.x) y[i] = 2 * x[i];
+}
 """
 TRITON = """import triton
 import triton.language as tl
@@ -95,6 +111,23 @@ def test_a_shared_slow_path_is_charged_to_the_line_that_takes_it_most(source):
 
 def test_the_fp64_within_sinf_is_not_the_users():
     assert [x.kind for x in PAIRS["angle"].advice(fixed=False).findings] == ["costly_maths"]
+
+
+def test_a_division_within_another_function_is_not_the_users(source):
+    advice = advise(source, "hidden")
+    assert [x.kind for x in advice.findings] == ["costliest_line"] and advice.floor.ratio > 2
+    assert "calls `atan2f`" in advice.findings[0].evidence
+
+
+def test_a_fence_before_a_flag_is_left_alone(source):
+    assert "needless_fence" not in [x.kind for x in advise(source, "published").findings]
+
+
+def test_a_loop_over_the_grid_is_told_to_launch_more_blocks(source):
+    one, many = advise(source, "striding", grid=1), advise(source, "striding", grid=82)
+    assert one.findings[0].remedy.startswith("Launch 82 or more")
+    gain_s = one.forecast.time_s - many.forecast.time_s
+    assert one.findings[0].saves_s == pytest.approx(gain_s, rel=0.05)
 
 
 def test_restrict_is_suggested_only_where_it_is_missing(source):

@@ -36,7 +36,9 @@ def array_name(trace: Trace, source: SourceText, index: int, region: int) -> str
         held = [each for each in binary.constants if each.bank == place.bank]
         named = [each for each in held if f"{_plain(each.name)}[" in source.at(index)]
         there = [each for each in held if 0 <= place.value - each.offset < each.size]
-        name = next((_plain(each.name) for each in (*named, *there)), None)
+        name = next(
+            (_plain(each.name) for each in [x for x in there if x in named] or named or there), None
+        )
     elif space in (Space.SHARED, Space.LOCAL):
         name = source.array_at(index, space == Space.SHARED, stored=op.opcode not in LOADS)
     else:

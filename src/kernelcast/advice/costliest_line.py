@@ -3,11 +3,9 @@
 import functools
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
-from kernelcast.advice.floor import memory_cycles
 from kernelcast.advice.subject import Subject, Suspect
 from kernelcast.advice.trial import Trial
 from kernelcast.sass.instruction import NO_BARRIER
@@ -49,7 +47,7 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
         yield Suspect(
             blame,
             _evidence(subject, chosen, blame),
-            _remedy(subject, int(blame.argmax())),
+            _remedy(subject, int((blame + (subject.running(*ATOMICS) & chosen)).argmax())),
             "low",
             float(blame.sum()),
             functools.partial(_without, subject, chosen),
@@ -120,7 +118,6 @@ def _remedy(subject: Subject, worst: int) -> str:
 
 
 def _without(subject: Subject, chosen: Array) -> Trial:
-    """The kernel's data must still be moved once."""
     gone, traffic = chosen & ~subject.running(*_SYNCHRONISING), subject.trial.traffic
     if subject.running(*ASYNCHRONOUS).any():
         gone &= ~subject.running("BAR")
@@ -130,10 +127,9 @@ def _without(subject: Subject, chosen: Array) -> Trial:
         for side in (subject.reads, ~subject.reads)
     )
     contended = (subject.running(*ATOMICS) & subject.in_global & ~gone).any()
-    trial = subject.trial.without(gone).with_traffic(
+    return subject.trial.without(gone).with_traffic(
         dram_read_bytes=traffic.dram_read_bytes * read,
         dram_write_bytes=traffic.dram_write_bytes * written,
         atomic_cycles=traffic.atomic_cycles
         * bool(contended or not (gone & subject.in_global).any()),
     )
-    return replace(trial, least_cycles=memory_cycles(subject))

@@ -6,6 +6,7 @@ import numpy as np
 
 from kernelcast.advice.dataflow import is_move
 from kernelcast.advice.findings.stray_fp64 import stray
+from kernelcast.advice.maths_calls import spelled
 from kernelcast.advice.records import Floor
 from kernelcast.advice.subject import Subject
 from kernelcast.forecast import Limiter
@@ -15,6 +16,7 @@ from kernelcast.timing.bounds import dram_bytes_per_cycle, throughput_bounds
 from kernelcast.timing.estimate import Movement
 from kernelcast.timing.memory.l2 import capacity_bytes, overflow_share
 
+_PLAIN_OPCODES = 4
 _ARITHMETIC: tuple[Limiter, ...] = ("issue", "fp32", "fp64", "fp16", "tensor", "sfu", "int")
 
 
@@ -65,7 +67,9 @@ def _arithmetic_cycles(subject: Subject) -> dict[Limiter, float]:
     setting, totals, dataflow = subject.setting, subject.totals, subject.dataflow
     units = setting.units
     useful = np.isin(units, FLOATING) | dataflow.for_results | dataflow.from_data
-    useful &= (units <= Unit.TENSOR) & ~subject.in_maths & ~subject.in_other_maths & ~stray(subject)
+    useful &= (
+        (units <= Unit.TENSOR) & ~subject.in_maths & ~_with_long_calls(subject) & ~stray(subject)
+    )
     useful &= np.array([each.op.reads != 0 and not is_move(each.op) for each in subject.code])
     for calls in subject.maths:
         useful |= calls.marks & (units <= Unit.TENSOR)
@@ -74,3 +78,16 @@ def _arithmetic_cycles(subject: Subject) -> dict[Limiter, float]:
     bounds = throughput_bounds(replace(setting, trace=trace), Movement(0, 0, 0, 0))
     spread = min(setting.sms, trace.launch.blocks) / setting.gpu.sms
     return {name: cycles * spread for name, cycles in bounds.items()}
+
+
+def _with_long_calls(subject: Subject) -> Array:
+    """The lines on which a function's instructions cannot be told from the user's: those of a long
+    one, or of one that is named and was not found. A line with few opcodes has none left."""
+    found = np.zeros(len(subject.code), bool)
+    for own in subject.by_line(subject.totals.executions):
+        known = [calls.function for calls in subject.maths if calls.marks[own].any()]
+        names = subject.source.maths_at(own[0])
+        others = set(names).difference(*(spelled(function, names) for function in known))
+        is_varied = np.unique(subject.names[own]).size > _PLAIN_OPCODES
+        found[own] = bool(others and is_varied) or any(x.endswith(("pow", "sine")) for x in known)
+    return np.asarray(found & (subject.names != "MUFU"))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from kernelcast.advice import costliest_line
 from kernelcast.advice.findings import all_suspects
-from kernelcast.advice.floor import floor_of
+from kernelcast.advice.floor import floor_of, memory_cycles
 from kernelcast.advice.records import Finding, Floor
 from kernelcast.advice.subject import Subject, Suspect
 from kernelcast.advice.trial import Trial
@@ -139,10 +139,12 @@ def _with_the_next(first: Suspect) -> Iterator[Suspect]:
 
 
 def _timed(subject: Subject, base: Timed, trial: Trial) -> Timed:
+    """Whatever the trial leaves out, the kernel's data must still be moved once."""
     estimate, own = simulate(trial.setting, trial.placement, trial.traffic), subject.setting
     read = estimate.movement.l2_read_bytes + trial.more_l2_bytes
     least = max(
         trial.least_cycles,
+        memory_cycles(subject),
         read / (own.timing.l2_bytes_per_cycle * trial.setting.gpu.sms) * (trial.time_scale or 1),
     )
     cycles = max(estimate.cycles * (trial.time_scale or 1), least)

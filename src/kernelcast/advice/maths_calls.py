@@ -1,17 +1,19 @@
 """Finds the maths library's functions in compiled code, where they are mostly inlined.
 
 Each is known by one telling instruction, and is taken to be the code around that in the flow of
-values on its line. So no source is needed, and every language's calls are found alike.
+values on its line. So no source is needed, and every language's calls are found alike. The source
+only tells them from those that another function makes, as `atan2f` divides.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from kernelcast.advice.dataflow import Dataflow
+from kernelcast.advice.source_text import SourceText
 from kernelcast.sass.opcodes import Unit
 from kernelcast.sass.routines import Routine
 from kernelcast.support.arrays import Array
@@ -49,6 +51,20 @@ _SIGNATURES = {
         r"_(?:div|rem)_[su]\d\d",
     ),
 }
+_SPELLINGS = {
+    "pow": "pow",
+    "sine": "sin|cos|sincos|tan",
+    "log": "log|log2|log10",
+    **{name: name for name in ("tanh", "exp", "sqrt")},
+}
+_UNSIGNED_SIZE = 7
+"""Of a division of unsigned integers, which has no signs to mend."""
+
+
+def spelled(function: str, names: Iterable[str]) -> list[str]:
+    """Those of the library's names that stand for a function."""
+    pattern = _SPELLINGS.get(function.removeprefix("double "), "")
+    return [name for name in names if re.fullmatch(f"(?:{pattern})f?", name)]
 
 
 @dataclass(frozen=True)
@@ -69,7 +85,9 @@ class Calls:
         return np.asarray(self.inline | self.apart)
 
 
-def maths_calls(trace: Trace, dataflow: Dataflow, routines: list[Routine]) -> Iterator[Calls]:
+def maths_calls(
+    trace: Trace, dataflow: Dataflow, routines: list[Routine], source: SourceText
+) -> Iterator[Calls]:
     code, runs = trace.kernel.code, trace.totals.executions
     units = np.array([each.op.unit for each in code])
     in_double = (units == Unit.FP64) | np.array(["F64" in each.op.modifiers for each in code])
@@ -79,6 +97,7 @@ def maths_calls(trace: Trace, dataflow: Dataflow, routines: list[Routine]) -> It
         free[list(routine.instructions)] = False
     for function, signature in _SIGNATURES.items():
         marks = _matching(trace, free, re.compile(signature.mark))
+        marks, size = [i for i in marks if _is_the_users(source, function, i)], signature.size
         if function == "integer division":
             marks = [i for i in marks if code[i].targets or _reciprocal(dataflow, i) is not None]
         apart, slow_calls = np.zeros_like(free), 0.0
@@ -92,15 +111,26 @@ def maths_calls(trace: Trace, dataflow: Dataflow, routines: list[Routine]) -> It
             continue
         free &= ~apart
         own = free & ~(in_double & (not function.startswith("double")))
+        starts = []
         if function == "integer division":
             own &= units != Unit.FP32
-        inline = _grown(trace, dataflow, own, marks, signature.size)
-        if function == "integer division":
-            starts = {_reciprocal(dataflow, mark) for mark in marks}
-            inline |= _grown(trace, dataflow, own, list(filter(None, starts)), _RECIPROCAL_SIZE)
+            starts = list(filter(None, {_reciprocal(dataflow, mark) for mark in marks}))
+            is_plain = not any(re.search(signature.routine, each.name) for each in routines)
+            if is_plain and all("U32" in code[each].op.modifiers for each in starts):
+                size = _UNSIGNED_SIZE
+        inline = _grown(trace, dataflow, own, marks, size)
+        inline |= _grown(trace, dataflow, own, starts, _RECIPROCAL_SIZE)
         free &= ~inline
         marked = np.isin(np.arange(len(code)), marks)
         yield Calls(function, marked, inline, apart & (runs > 0), slow_calls)
+
+
+def _is_the_users(source: SourceText, function: str, mark: int) -> bool:
+    if not (names := source.maths_at(mark)):
+        return True
+    if function.removeprefix("double ") in _SPELLINGS:
+        return bool(spelled(function, names))
+    return bool(re.search("[/%]", source.expanded_at(mark)))
 
 
 def _matching(trace: Trace, among: Array, pattern: re.Pattern[str]) -> list[int]:

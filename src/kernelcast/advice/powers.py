@@ -6,7 +6,9 @@ from dataclasses import dataclass
 
 from kernelcast.advice.source_text import Language, arguments
 
-_CALL = re.compile(r"(?<![\w.>:])(?:(?:cuda::)?(?:std)?::|math\.|libdevice\.)?pow(f?)\s*\(")
+_CALL = re.compile(
+    r"(?<![\w.>:])(?:(?:cuda::)?(?:std)?::|math\.|(?:\w+\.)*libdevice\.)?pow(f?)\s*\("
+)
 _EXPONENT = re.compile(r"\s*(?:\(\s*\w+\s*\)\s*)?([-+]?(?:\d+\.?\d*|\.\d+))[fF]?\s*")
 _SIMPLE = re.compile(r"[\w.]+(?:\[[^][]*\])*(?:\.\w+)?")
 _SIDE_EFFECT = re.compile(r"\+\+|--|(?<![=!<>])=(?!=)|(?<!\w)(?!f?abs|sinf?\(|cosf?\()\w+\s*\(")
@@ -24,12 +26,18 @@ class Power:
     """The function that takes a square root."""
 
     @property
+    def written(self) -> str:
+        """The call, on one line."""
+        return " ".join(self.call.split())
+
+    @property
     def operations(self) -> int:
         return _ROOT_OPERATIONS if self.exponent < 1 else int(self.exponent) - 1
 
     @property
     def replacement(self) -> str:
-        return self._with(self.base if _SIMPLE.fullmatch(self.base) else f"({self.base})")
+        bare = self.exponent < 1 or _SIMPLE.fullmatch(self.base)
+        return self._with(self.base if bare else f"({self.base})")
 
     @property
     def converted(self) -> str:
@@ -38,7 +46,7 @@ class Power:
 
     def _with(self, factor: str) -> str:
         if self.exponent < 1:
-            return f"{self.root}({self.base})"
+            return f"{self.root}({factor})"
         return " * ".join([factor] * int(self.exponent))
 
 
@@ -48,7 +56,7 @@ def powers_in(code: str, language: Language) -> Iterator[Power]:
         spans = arguments(code, call.end())
         if len(spans) != 2 or not (number := _EXPONENT.fullmatch(code[spans[1]])):
             continue
-        base, exponent = code[spans[0]].strip(), float(number[1])
+        base, exponent = " ".join(code[spans[0]].split()), float(number[1])
         root = {"cuda": f"sqrt{call[1]}", "triton": "tl.sqrt", "numba": "math.sqrt"}[language]
         if exponent in _EXPONENTS and not _SIDE_EFFECT.search(base):
             span = slice(call.start(), spans[1].stop + 1)

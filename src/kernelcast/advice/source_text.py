@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterator
 from typing import Literal, TypeAlias
 
-from kernelcast.listing.device_source import read_device_lines
+from kernelcast.listing.device_source import read_device_lines, text_of
 from kernelcast.listing.device_source.braces import without_text
 from kernelcast.sass import Kernel
 from kernelcast.sass.instruction import Location
 from kernelcast.sass.listing import is_library
 from kernelcast.toolchain.names import unqualified
+from kernelcast.toolchain.source import without_comments
 from kernelcast.workload.numba_arrays import is_numba
 
 Language: TypeAlias = Literal["cuda", "triton", "numba"]
@@ -23,6 +24,7 @@ _MATHS = re.compile(
     r"|log(?:2|10|1p)?|pow|r?(?:sqrt|cbrt|hypot)|erfc?x?(?:inv)?|[lt]gamma|normcdf(?:inv)?|fmod"
     r"|remainder|[jy][01n]|cyl_bessel_i[01])f?)\s*\("
 )
+_MACRO = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)(.*)", re.MULTILINE)
 _SUBSCRIPTED = re.compile(r"(\w+)\s*\[")
 _LOCAL_ARRAYS = re.compile(r"(?:\s*#.*)*\s*(?!return|else|do\b)(?:[\w:<>]+\s+)+(\w+\s*\[[^=]*)")
 _OPENING, _CLOSING = "([{<", ")]}>"
@@ -67,9 +69,23 @@ class SourceText:
         location = self._kernel.code[index].location
         return self.lines.get(location, "") if location else ""
 
+    def expanded_at(self, index: int) -> str:
+        """Its line, followed by the bodies of the macros that it uses."""
+        text, seen = self.at(index), set[str]()
+        while names := {*re.findall(r"\w+", text)} & self._macros.keys() - seen:
+            text, seen = " ".join([text, *(self._macros[x] for x in sorted(names))]), seen | names
+        return text
+
+    @functools.cached_property
+    def _macros(self) -> dict[str, str]:
+        """A bracket follows each, as it does one that is another name for a function."""
+        files = {at.file for at in self.lines} if self.language == "cuda" else ()
+        texts = (without_comments(text_of(file)) for file in files)
+        return {name: f"{body}(" for text in texts for name, body in _MACRO.findall(text)}
+
     def maths_at(self, index: int) -> list[str]:
-        """The functions of the maths library that its line names."""
-        return list(dict.fromkeys(_MATHS.findall(self.at(index))))
+        """The functions of the maths library that its line calls."""
+        return list(dict.fromkeys(_MATHS.findall(self.expanded_at(index))))
 
     @functools.cached_property
     def parameters(self) -> list[str]:

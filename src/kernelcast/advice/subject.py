@@ -27,8 +27,6 @@ from kernelcast.timing.sm.state import Stall
 from kernelcast.trace import Trace
 from kernelcast.trace.totals import Totals
 
-_PLAIN_OPCODES = 4
-
 
 @dataclass(frozen=True)
 class Subject:
@@ -117,7 +115,7 @@ class Subject:
 
     @functools.cached_property
     def maths(self) -> list[Calls]:
-        return list(maths_calls(self.trace, self.dataflow, self.routines))
+        return list(maths_calls(self.trace, self.dataflow, self.routines, self.source))
 
     @functools.cached_property
     def in_maths(self) -> Array:
@@ -125,18 +123,6 @@ class Subject:
         for calls in self.maths:
             found |= calls.instructions
         return found
-
-    @functools.cached_property
-    def in_other_maths(self) -> Array:
-        """The lines that name a function of the maths library which was not found in them, and
-        that have too many kinds of instruction for it to have been optimised away."""
-        found = np.zeros(len(self.code), bool)
-        for own in self.by_line(self.totals.executions):
-            is_varied = np.unique(self.names[own]).size > _PLAIN_OPCODES
-            found[own] = (
-                is_varied and self.source.maths_at(own[0]) != [] and not self.in_maths[own].any()
-            )
-        return np.asarray(found & (self.names != "MUFU"))
 
     @functools.cached_property
     def source(self) -> SourceText:

@@ -74,15 +74,20 @@ def _bank_ways(subject: Subject, index: int) -> float:
 
 
 def _combining(subject: Subject, worst: int, within_warp: bool) -> str:
+    if {"CAS", "EXCH"} & {*subject.code[worst].op.modifiers} and subject.trace.polls:
+        return "In place of the lock, update the data itself with a native atomic"
     if subject.totals.executions[worst] <= subject.trace.launch.blocks and not within_warp:
         return (
             "Each block already makes one at most: give each more of the work, so that there are "
-            "fewer, or let them add to several copies"
+            "fewer, or spread them over several copies"
         )
     shuffle = subject.say("__shfl_down_sync", triton="", numba="cuda.shfl_down_sync")
     by_hand = (
-        f"Add up within {f'the warp ({shuffle}) and ' * within_warp}the block (shared memory) "
+        f"Combine the values within {f'the warp ({shuffle}) and ' * within_warp}the block "
+        "(shared memory) "
         "first, then make one atomic for each block"
     )
-    in_triton = "Add up with tl.sum or tl.histogram first, then make one atomic for each program"
+    in_triton = (
+        "Combine with tl.sum, tl.max or tl.histogram first, then make one atomic for each program"
+    )
     return subject.say(by_hand, triton=in_triton, numba=by_hand)

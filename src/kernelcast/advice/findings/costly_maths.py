@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kernelcast.advice.maths_calls import Calls
+from kernelcast.advice.maths_calls import Calls, spelled
 from kernelcast.advice.powers import powers_in
 from kernelcast.advice.records import Confidence
 from kernelcast.advice.subject import Subject, Suspect
@@ -103,11 +103,8 @@ _SLOW_FOR = {
 
 
 def _name(subject: Subject, calls: Calls, worst: int) -> str:
-    stem = {"sine": "sin|cos|tan(?!h)", "log": "log", "exp": "exp"}.get(
-        kind := calls.function.removeprefix("double "), kind
-    )
-    if written := [name for name in subject.source.maths_at(worst) if re.match(stem, name)]:
-        return f"`{written[0]}`" + " in double precision" * (kind != calls.function)
+    if written := spelled(calls.function, subject.source.maths_at(worst)):
+        return f"`{written[0]}`" + " in double precision" * calls.function.startswith("double")
     return {
         "division": "A division",
         "reciprocal": "A division of 1",
@@ -164,7 +161,7 @@ def _power(subject: Subject, worst: int, double: bool) -> _Change:
         written = f"`{first.replacement}`"
         if len(first.base) > _SHORT:
             written = f"`{replace(first, base='t').replacement}`, with its base as t,"
-        return _Change(f"Write {written} for `{first.call}`", each, "high")
+        return _Change(f"Write {written} for `{first.written}`", each, "high")
     remedy = "If the exponent is a small whole number, multiply. Otherwise "
     if double:
         return _Change(
@@ -185,7 +182,10 @@ def _integer_division(subject: Subject, calls: Calls) -> _Change:
     starts = calls.inline & subject.running("I2F") & subject.modified("RP")
     varies = (starts & subject.dataflow.from_data).any()
     wide = calls.apart.any() or any(re.search(r"_[su]64", each.name) for each in subject.routines)
-    return _Change(remedy, _BY_MULTIPLIER * (1 + 2 * bool(wide)), "low" if varies else "medium")
+    cheaper: tuple[str, ...] = _BY_MULTIPLIER * 3 if wide else _BY_MULTIPLIER
+    if not wide and subject.modified("U32")[starts].all():  # most multipliers then need 33 bits
+        cheaper += _BY_MULTIPLIER[1:]
+    return _Change(remedy, cheaper, "low" if varies else "medium")
 
 
 def _replaced(subject: Subject, calls: Calls, cheaper: tuple[str, ...]) -> Trial:

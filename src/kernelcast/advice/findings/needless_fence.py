@@ -16,8 +16,12 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
     atomics = subject.running(*ATOMICS) & (subject.totals.space == Space.GLOBAL)
     consumers = subject.dataflow.consumers
     unread = atomics & np.array([not consumers.get(index) for index in range(atomics.size)])
-    # Only by waiting for a flag, or by what an atomic returns, can a block learn of another's work.
-    signals = bool(subject.trace.polls or (atomics & ~unread).any())
+    # Only by a flag, or by what an atomic returns, can a block learn of another's work.
+    signals = bool((atomics & ~unread).any())
+    flags = subject.accesses(Space.GLOBAL) & subject.modified("STRONG")
+    written = subject.regions[subject.in_global & ~subject.reads]
+    if subject.trace.polls or np.isin(subject.regions[flags], written).any():
+        return
     yield from _fences(subject, unread, signals)
     if not signals:
         yield from _volatile_loads(subject)
@@ -28,7 +32,7 @@ def _fences(subject: Subject, unread: Array, signals: bool) -> Iterator[Suspect]
     invalidations = subject.running("CCTL") & subject.modified("IVALL")
     blame = subject.totals.executions * (fences if fences.any() else invalidations)
     each = blame.sum() / subject.warps
-    if not blame.any() or (signals and (subject.trace.polls or each < 1)):
+    if not blame.any() or (signals and each < 1):
         return
     worst = subject.worst(blame)
     line, ordered = subject.source.at(worst), "SC" not in subject.code[worst].op.modifiers
@@ -70,8 +74,6 @@ def _volatile_loads(subject: Subject) -> Iterator[Suspect]:
     loads = subject.accesses(Space.GLOBAL) & subject.loads & subject.modified("STRONG")
     loads &= subject.modified("GPU", "SYS")
     again = np.maximum(subject.totals.sectors - subject.trial.traffic.first_sectors, 0) * loads
-    stored = subject.regions[(subject.totals.space == Space.GLOBAL) & ~subject.loads]
-    again *= ~np.isin(subject.regions, stored[stored > 0])
     if not again.any():
         return
     changes = {

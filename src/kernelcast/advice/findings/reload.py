@@ -149,6 +149,8 @@ def _between_tiles(subject: Subject, loads: Array) -> float:
 def _from_shared(subject: Subject) -> Iterator[Suspect]:
     totals, shared = subject.totals, subject.accesses(Space.SHARED)
     loads, moved = shared & subject.running("LDS", "LD"), totals.threads * subject.lane_bytes
+    for line in subject.by_line(totals.executions * 1.0):  # an emulated atomic makes loads too
+        loads[line] &= "ATOMS" not in subject.names[line]
     stored = moved[(shared & ~subject.loads) | subject.running("LDGSTS")].sum()
     if not loads.any() or not stored or moved[loads].sum() < _LEAST_REUSE * stored:
         return

@@ -1,5 +1,6 @@
 """Double-precision arithmetic in a kernel whose data is not double."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -59,24 +60,23 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
 
 
 def _remedy(subject: Subject, worst: int) -> str:
-    line = subject.source.at(worst)
+    line, source = subject.source.at(worst), subject.source
     literal = next(iter(DOUBLE_LITERAL.findall(line)), None)
-    functions = [
-        name for name in subject.source.maths_at(worst) if name[-1] != "f" or name == "erf"
-    ]
-    in_cuda = [f"write its constants as floats ({literal}f, not {literal})"] * bool(literal)
-    in_cuda += [f"call {name}f for {name}" for name in functions[:1]]
-    if not in_cuda:
-        in_cuda = ["make its variables and constants float, and call the float functions"]
-        if "double" in subject.source.whole:
-            in_cuda = ["declare its variables float, not double"]
+    lists = re.findall(r"[;{]\s*(?:const\s+)?double\b([^;]*)", source.whole)
+    names = set(re.findall(r"\bdouble\b[\s*&]*(?:const\s+|__restrict__\s+)*(\w+)", source.whole))
+    names.update(re.findall(r",\s*(\w+)\s*=", " ".join(lists)))
+    doubles = [f"`{name}`" for name in dict.fromkeys(re.findall(r"\w+", line)) if name in names]
+    functions = [name for name in source.maths_at(worst) if name[-1] != "f" or name == "erf"]
+    steps = [f"if floats have digits enough, make {' and '.join(doubles)} float"] * bool(doubles)
+    steps += [f"write its constants as floats ({literal}f, not {literal})"] * bool(literal)
+    steps += [f"call {name}f for {name}" for name in functions[:1]]
     text = subject.say(
-        ", and ".join(in_cuda),
+        ", and ".join(steps)
+        or "make its variables and constants float, and call the float functions",
         triton="keep the values in tl.float32, with .to(tl.float32) where a tensor or a "
         "scalar is FP64",
         numba=f"wrap its constants, as in float32({literal or 0.5}): a Python float is a "
-        "double, and "
-        "so is a float32 times an int64",
+        "double, and so is a float32 times an int64",
     )
     return text[0].upper() + text[1:]
 

@@ -9,6 +9,11 @@ import numpy as np
 from kernelcast.advice.subject import Subject, Suspect
 from kernelcast.advice.trial import Trial
 from kernelcast.gpus import Gpu
+from kernelcast.support.terminal import counted
+
+_MOSTLY = 0.8
+_SIZES = {"block": (0x0, 0x360), "grid": (0xC, 0x370)}
+"""Where the driver puts each in constant memory, up to sm_90 and from sm_100 on."""
 
 
 def suspects(subject: Subject) -> Iterator[Suspect]:
@@ -44,7 +49,26 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
 def _too_few(subject: Subject, blame: np.ndarray) -> Iterator[Suspect]:
     gpu, launch = subject.setting.gpu, subject.trace.launch
     warps = -(-launch.blocks * launch.warps_per_block // gpu.sms)
-    if warps < launch.warps_per_block:
+    evidence = f"The grid has {counted(launch.blocks, 'block')} for {gpu.sms} SMs"
+    trips, remedy = (
+        _trips(subject, "grid"),
+        f"Launch {gpu.sms} or more: the kernel's loop already shares the work among the grid",
+    )
+    if trips < 2 and launch.blocks == 1:
+        trips, remedy = (
+            _trips(subject, "block"),
+            f"Launch {gpu.sms} or more, and let the loop step over the whole grid, not one block",
+        )
+    if (times := min(trips, gpu.sms / launch.blocks)) >= 2:
+        yield Suspect(
+            blame,
+            evidence,
+            remedy,
+            "low" if subject.running("BAR").any() else "medium",
+            1 - 1 / times,
+            lambda: replace(subject.trial, time_scale=1 / times),
+        )
+    elif warps < launch.warps_per_block:
         by_hand = (
             f"Spread the threads over at least {gpu.sms} blocks, of about {32 * warps} threads"
         )
@@ -53,12 +77,29 @@ def _too_few(subject: Subject, blame: np.ndarray) -> Iterator[Suspect]:
         )
         yield Suspect(
             blame,
-            f"The grid has {launch.blocks} blocks for {gpu.sms} SMs",
+            evidence,
             subject.say(by_hand, triton=in_triton, numba=by_hand),
             "medium",
             1 - warps / launch.warps_per_block,
             lambda: _thinned(subject, warps),
         )
+
+
+def _trips(subject: Subject, step: str) -> float:
+    """Of a warp, in the loops whose step is the size of the grid or the block, if those are most
+    of the work."""
+    kernel, runs = subject.trace.kernel, subject.totals.executions
+    size = f"c[0x0][{_SIZES[step][kernel.sm >= 100]:#x}]"
+    stepped = subject.dataflow.fed_by(np.array([size in each.op.text for each in kernel.code]))
+    loops = [
+        loop
+        for loop in kernel.flow.loops.values()
+        for block in map(kernel.flow.blocks.__getitem__, loop.body)
+        if loop.header in block.successors and stepped[block.stop - 1]
+    ]
+    if runs[subject.within(*loops)].sum() < _MOSTLY * runs.sum():
+        return 1
+    return float(max(runs[kernel.flow.blocks[x.header].start] for x in loops) / subject.warps)
 
 
 def _thinned(subject: Subject, warps: int) -> Trial:

@@ -1,16 +1,13 @@
 """Compiles drafts of CUDA source, in a copy of the files that the build reads."""
 
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
-from kernelcast.advice.patches.drafts import Draft, verbatim
+from kernelcast.advice.patches.drafts import Draft, mirrored, verbatim
 from kernelcast.errors import KernelcastError
 from kernelcast.toolchain import KernelBinary, build
 from kernelcast.toolchain.flags import moved_options, with_build_flags
 from kernelcast.toolchain.inputs import source_in
-from kernelcast.toolchain.process import scratch_folder
-from kernelcast.toolchain.source import encode
 from kernelcast.trace import Trace
 from kernelcast.workload.record import WrittenLaunch
 from kernelcast.workload.sources import sources_of
@@ -47,16 +44,7 @@ class CudaBuilds:
     def build(self, draft: Draft) -> KernelBinary:
         if draft == self.original:
             return build(self.unit, self._arch, self._name, self._options)
-        with scratch_folder() as folder:
-
-            def moved(path: Path) -> Path:
-                return folder.joinpath(*path.absolute().parts[1:])
-
-            for path in self._files:
-                moved(path).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copyfile(path, moved(path))
-            for path, text in draft.texts.items():
-                moved(path).write_bytes(encode(text))
+        with mirrored(self._files, draft.texts) as moved:
             return build(
                 moved(self.unit), self._arch, self._name, moved_options(self._options, moved)
             )

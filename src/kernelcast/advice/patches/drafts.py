@@ -1,13 +1,15 @@
 """A kernel with some changes made, and the diff that makes them in the user's files."""
 
+import contextlib
 import difflib
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelcast.errors import KernelcastError
+from kernelcast.toolchain.process import scratch_folder
 from kernelcast.toolchain.source import decode, encode, read_file
 
 
@@ -17,12 +19,16 @@ class Draft:
     """Byte for byte as the files would be, in `verbatim`'s form."""
     options: Mapping[str, int] = field(default_factory=dict)
     """For Triton's compiler."""
+    rewritten: bool = False
+    """Whether a Triton kernel's own code is changed."""
 
 
 @dataclass(frozen=True)
 class Proposal:
     text: str
     draft: Draft
+    refused: str | None = None
+    """Why it cannot be tried."""
 
 
 def verbatim(path: Path) -> str:
@@ -33,6 +39,20 @@ def verbatim(path: Path) -> str:
             f"a diff cannot be applied to {path}; save it as UTF-8, with LF or CRLF line ends"
         )
     return content.decode(errors="surrogateescape")
+
+
+@contextlib.contextmanager
+def mirrored(files: Iterable[Path], texts: Mapping[Path, str]) -> Iterator[Callable[[Path], Path]]:
+    """A copy of the files, with these texts in place of theirs. It gives where each path is."""
+    with scratch_folder() as folder:
+
+        def moved(path: Path) -> Path:
+            return folder.joinpath(*path.absolute().parts[1:])
+
+        for path in (*files, *texts):
+            moved(path).parent.mkdir(parents=True, exist_ok=True)
+            moved(path).write_bytes(encode(texts[path]) if path in texts else read_file(path))
+        yield moved
 
 
 def replaced(text: str, changes: Mapping[tuple[int, int], str]) -> str:

@@ -8,6 +8,7 @@ from kernelcast.advice.judgement import LEAST_SAVING, Judgement
 from kernelcast.advice.patches.agreement import Reference
 from kernelcast.advice.patches.cuda_builds import CudaBuilds
 from kernelcast.advice.patches.cuda_changes import CudaChanges
+from kernelcast.advice.patches.cuda_text import CudaText
 from kernelcast.advice.patches.drafts import Draft, Proposal, unified_diff
 from kernelcast.advice.records import Change, Patch
 from kernelcast.advice.subject import Subject
@@ -17,6 +18,7 @@ from kernelcast.forecaster.stages import forecast_launch
 from kernelcast.gpus import Gpu
 from kernelcast.sass import parse_kernel
 from kernelcast.support.terminal import duration
+from kernelcast.toolchain.names import demangle, unqualified
 from kernelcast.workload.launches import Launches
 from kernelcast.workload.record import Workload
 from kernelcast.workload.variants import Variant
@@ -90,6 +92,9 @@ class _Search:
         """Keeps the fastest of its proposals whose results agree."""
         timed, refused = [], []
         for proposal in self._shop.kinds[kind](self.draft):
+            if proposal.refused:
+                refused.append(Change(kind, proposal.text, refused=proposal.refused))
+                continue
             try:
                 timed.append((*self._timed(proposal.draft), proposal))
             except KernelcastError as error:
@@ -160,13 +165,19 @@ def _for_cuda(workload: Workload, part: Part, subject: Subject, reference: Refer
         except CompileError:
             return False
 
+    name = unqualified(subject.trace.kernel.binary.name)
     same = [
-        n for n, x in workload.kernels.items() if (x.file, x.kernel) == (entry.file, entry.kernel)
+        n
+        for n, each in workload.kernels.items()
+        if each.triton is None
+        and each.language == "cuda"
+        and unqualified(demangle(each.kernel or name).name) == name
     ]
     buffers = (re.findall(r"@(\w+)", str(workload.kernels[n].args)) for n in same)
     overlapping = any(len(names) > len(set(names)) for names in buffers)
-    threads = max(launches.launch(n).threads_per_block for n in same)
-    changes = CudaChanges(subject, builds.paths, reference.lines, compiles, overlapping, threads)
+    threads = max(launches.launch(n).threads_per_block for n in same or [part.index])
+    text = CudaText(builds.paths, subject.source.lines)
+    changes = CudaChanges(subject, text, reference.lines, compiles, overlapping, threads)
     return _Workshop(
         builds.original, changes.kinds, lambda draft: Variant({}, builds.build(draft), launch), note
     )

@@ -1,4 +1,5 @@
-"""Other values of `num_warps` and `num_stages`, and the place in a script that sets them."""
+"""The mechanical changes to a Triton kernel: `pow`, and `num_warps` and `num_stages` where its
+script sets them."""
 
 import ast
 import contextlib
@@ -8,10 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from kernelcast.advice.patches.drafts import Draft, Proposal, replaced, verbatim
+from kernelcast.advice.patches.drafts import Draft, Proposal, mirrored, replaced, verbatim
+from kernelcast.advice.powers import powers_in
 from kernelcast.advice.subject import Subject
 from kernelcast.forecaster.forecaster import Part
 from kernelcast.toolchain.source import encode
+from kernelcast.toolchain.triton import split_kernel_path
+from kernelcast.toolchain.triton.script import script_files
 from kernelcast.workload.launches import Launches
 from kernelcast.workload.record import Workload
 from kernelcast.workload.variants import Variant
@@ -30,44 +34,70 @@ class TritonChanges:
         caller, _, self._line = self._entry.line.rpartition(":")
         paths = (Path(file).absolute() for file in (*files, caller) if file.endswith(".py"))
         self.original = Draft({path: verbatim(path) for path in paths if path.is_file()})
+        self._home = next(iter(self.original.texts), None) if files else None
+        nodes = ast.walk(ast.parse(encode(self.original.texts[self._home]))) if self._home else ()
+        own = (x for x in nodes if isinstance(x, ast.FunctionDef) and x.name == self._name)
+        self._tuned = any("tune" in ast.unparse(d) for x in own for d in x.decorator_list)
 
     @property
     def kinds(self) -> dict[str, Callable[[Draft], Iterator[Proposal]]]:
         """Stages are for loops."""
         options = list(_CHOICES)[: 1 + bool(self._subject.trace.kernel.flow.loops)]
-        return {option: functools.partial(self._proposals, option) for option in options}
+        return {"pow": self._powers, **{x: functools.partial(self._options, x) for x in options}}
 
     def variant(self, draft: Draft) -> Variant:
         gpu, index = self._subject.setting.gpu, self._part.index
         entry = replace(
             self._entry, defines={**self._entry.defines, **self._part.config, **draft.options}
         )
-        workload = replace(self._workload.with_entries({index: entry}), recompiles=True)
-        return Launches(workload, gpu.sms).only_variant(index, gpu.arch)
+        with contextlib.ExitStack() as stack:
+            if draft.rewritten:
+                files = script_files(split_kernel_path(entry.file)[0])
+                moved = stack.enter_context(mirrored(files, self._texts({}, rewritten=True)))
+                entry = replace(entry, file=moved(entry.file))
+            workload = replace(self._workload.with_entries({index: entry}), recompiles=True)
+            return Launches(workload, gpu.sms).only_variant(index, gpu.arch)
 
-    def _proposals(self, option: str, draft: Draft) -> Iterator[Proposal]:
+    def _powers(self, draft: Draft) -> Iterator[Proposal]:
+        if (texts := self._texts(draft.options, rewritten=True)) != draft.texts:
+            cause = (
+                None
+                if self._entry.is_triton_source
+                else "a captured kernel's code cannot be changed here; give FILE.py::KERNEL"
+            )
+            yield Proposal("Write out the calls of pow", Draft(texts, draft.options, True), cause)
+
+    def _options(self, option: str, draft: Draft) -> Iterator[Proposal]:
         now, choices = int(self._settings.get(option) or 0), _CHOICES[option]
         place = sum(value < now for value in choices)
-        for value in choices[max(place - _FURTHEST, 0) : place + _FURTHEST + 1]:
-            if value == now:
-                continue
+        for value in set(choices[max(place - _FURTHEST, 0) : place + _FURTHEST + 1]) - {now}:
             options, text = (
                 {**draft.options, option: value},
                 f"Use {option}={value} in place of {now}",
             )
-            texts = {
-                path: self._written(old, options) or old
-                for path, old in self.original.texts.items()
-            }
-            if texts == draft.texts:
-                text += ", where the kernel is launched; the diff has no such place"
-            yield Proposal(text, Draft(texts, options))
+            if (texts := self._texts(options, draft.rewritten)) == draft.texts:
+                text += " (not in the diff, as no launch or config could be edited)"
+            yield Proposal(text, Draft(texts, options, draft.rewritten))
+
+    def _texts(self, options: Mapping[str, int], rewritten: bool) -> dict[Path, str]:
+        texts = dict(self.original.texts)
+        if rewritten and self._home:
+            lines = texts[self._home].split("\n")
+            for at, code in self._subject.source.lines.items():
+                if Path(at.file) == self._home and lines[at.line - 1].startswith(code):
+                    powers = powers_in(code, "triton")
+                    edits = {(x.span.start, x.span.stop): f"({x.replacement})" for x in powers}
+                    lines[at.line - 1] = replaced(lines[at.line - 1], edits)
+            texts[self._home] = "\n".join(lines)
+        return {
+            path: (options and self._written(text, options)) or text for path, text in texts.items()
+        }
 
     def _written(self, text: str, options: Mapping[str, int]) -> str | None:
         """In its only launch or, if it is autotuned, in a new config beside the chosen one."""
         source = encode(text).decode("latin-1")  # since the parser counts columns in bytes
         calls = [node for node in ast.walk(ast.parse(encode(text))) if isinstance(node, ast.Call)]
-        sites = list(filter(self._is_the_config if self._part.config else self._is_a_launch, calls))
+        sites = list(filter(self._is_the_config if self._tuned else self._is_a_launch, calls))
         sites = [x for x in sites if len(sites) == 1 or str(x.lineno) == self._line]
         if len(sites) != 1:
             return None
@@ -92,7 +122,7 @@ class TritonChanges:
             else:
                 return None
         new, (start, stop) = replaced(source, edits), span(call)
-        if self._part.config:
+        if self._tuned:
             new = f"{source[:stop]}, {new[start:]}"
         return new.encode("latin-1").decode(errors="surrogateescape")
 
@@ -103,9 +133,8 @@ class TritonChanges:
         with contextlib.suppress(ValueError, TypeError, IndexError):
             written: dict[Any, Any] = {x.arg: ast.literal_eval(x.value) for x in call.keywords}
             written |= ast.literal_eval(call.args[0])
-            return (
-                _last_name(call.func) == "Config" and written.items() <= self._part.config.items()
-            )
+            chosen = all(self._settings.get(name) == str(x) for name, x in written.items())
+            return chosen and _last_name(call.func) == "Config"
         return False
 
 

@@ -13,7 +13,7 @@ from kernelcast.listing.device_source import cuda, python
 from kernelcast.sass.instruction import Instruction
 from kernelcast.toolchain.source import decode, read_file
 
-__all__ = ["device_lines", "read_device_lines"]
+__all__ = ["device_lines", "read_device_lines", "text_of"]
 
 
 def read_device_lines(
@@ -23,10 +23,11 @@ def read_device_lines(
     used = defaultdict[str, set[int]](set)
     for file, line in (each.location for each in code if each.location):
         used[file].add(line)
-    return device_lines({file: text for file in used if (text := _text(file, folder))}, used)
+    return device_lines({file: text for file in used if (text := text_of(file, folder))}, used)
 
 
-def _text(file: str, folder: Path | None) -> str:
+def text_of(file: str, folder: Path | None = None) -> str:
+    """Empty if it cannot be read."""
     for path in (Path(file), *([folder / PureWindowsPath(file).name] if folder else ())):
         try:
             if path.is_file():
