@@ -2,17 +2,18 @@
 // `advised<n>` is a naive kernel with the first n changes that `advise` asks for, one after another.
 
 constexpr int D = 16, K = 32;
-__constant__ float table[K * D];  // the centres, from step 6 on
 
 // points[n][D], or from step 3 on points[D][n]; centres[K][D], sums[K][D]
 template <int STEP>
 __global__ void advised(const float* points, const float* centres, int* labels, float* sums, int* counts, int n) {
     constexpr bool IN_BLOCK = STEP >= 1, SQUARE = STEP >= 2, BY_COLUMN = STEP >= 3, FIXED_POINT = STEP >= 4;
-    constexpr bool PADDED = STEP >= 5, IN_CONSTANT = STEP >= 6;
+    constexpr bool PADDED = STEP >= 5, STAGED = STEP >= 6;
     constexpr int ROW = D + PADDED;
     __shared__ union { float real; int fixed; } own_sums[K * ROW];
     __shared__ int own_counts[K];
+    __shared__ __align__(16) float own_centres[K * D];
     if (IN_BLOCK) {
+        for (int k = threadIdx.x; STAGED && k < K * D; k += blockDim.x) own_centres[k] = centres[k];
         for (int k = threadIdx.x; k < K * ROW; k += blockDim.x) own_sums[k].fixed = own_counts[k % K] = 0;
         __syncthreads();
     }
@@ -22,7 +23,7 @@ __global__ void advised(const float* points, const float* centres, int* labels, 
         for (int c = 0; c < K; ++c) {
             float distance = 0;
             for (int d = 0; d < D; ++d) {
-                float t = points[BY_COLUMN ? d * n + i : i * D + d] - (IN_CONSTANT ? table : centres)[c * D + d];
+                float t = points[BY_COLUMN ? d * n + i : i * D + d] - (STAGED ? own_centres : centres)[c * D + d];
                 distance += SQUARE ? t * t : powf(t, 2.0f);
             }
             if (distance < best) best = distance, label = c;

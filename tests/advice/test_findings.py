@@ -20,7 +20,8 @@ def test_the_flaw_ranks_first_on_its_line_and_its_saving_is_the_twins_gain(name)
     assert (best.kind, best.line) == (pair.kind, pair.line)
     assert best.saves_s == pytest.approx(flawed.forecast.time_s - fixed.forecast.time_s, rel=0.25)
     assert 0 < best.saves_j < flawed.forecast.energy_j
-    assert pair.kind not in [finding.kind for finding in fixed.findings]
+    left = [finding.remedy for finding in fixed.findings if finding.kind == pair.kind]
+    assert [remedy for remedy in left if not (pair.then and pair.then in remedy)] == []
 
 
 def test_a_shared_tile_is_priced_and_then_leads_to_a_register_tile():

@@ -74,7 +74,7 @@ def test_the_advice_alone_takes_k_means_to_within_twice_a_tuned_one():
         "store fields as separate arrays",
         "fixed point",
         "Pad each row",
-        "__constant__ memory",
+        "into shared memory once",
     )
     steps = [advice(f"advised<{step}>", "N/256") for step in range(len(remedies) + 1)]
     for remedy, before, after in zip(remedies, steps, steps[1:], strict=False):

@@ -22,6 +22,8 @@ class Pair:
     flawed: dict = field(default_factory=dict)
     fixed: dict = field(default_factory=dict)
     gpu: str = "rtx-3090"
+    then: str | None = None
+    """Words of the remedy for another cause of this kind, which the twin still has."""
     source: Path = SOURCE
 
     def advice(self, fixed, **options):
@@ -68,7 +70,7 @@ PAIRS = {
     "banks": Pair("register_bank", "banks", "12*sms", n="1<<20"),
     "synced": Pair("barrier_wait", "synced", "4*sms", 1024),
     "total": Pair("atomic_contention", "total", "1<<14"),
-    "aliased": Pair("reload", "aliased", "12*sms", n="512"),
+    "aliased": Pair("reload", "aliased", "12*sms", n="512", then="into shared memory"),
     "unrolled": Pair("instruction_fetch", "unrolled", "4*sms"),
     "square": Pair("costly_maths", "square", "24*sms", n="64"),
     "powers": Pair("costly_maths", "powers", "24*sms", n="64"),

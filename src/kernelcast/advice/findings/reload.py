@@ -23,7 +23,7 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
     invariant = _invariant(subject)
     if invariant.any():
         yield _same_address(subject, invariant)
-    yield from within_block(subject)
+    yield from _within_block(subject)
     yield from _from_shared(subject)
 
 
@@ -81,15 +81,29 @@ def _same_address(subject: Subject, chosen: Array) -> Suspect:
     )
 
 
-def within_block(subject: Subject) -> Iterator[Suspect]:
+def _tileable(subject: Subject) -> Array:
+    """Where a gather reaches is not known in advance, so no tile can hold it."""
+    loads = subject.accesses(Space.GLOBAL) & subject.loads
+    return np.asarray(loads & ~subject.gathers & ~_invariant(subject))
+
+
+def rereads_rows(subject: Subject) -> bool:
+    """Whether a block loads again what its warps' lanes spread over."""
     totals, first = subject.totals, subject.trial.traffic.first_sectors
+    spread = _tileable(subject) & (totals.sectors > 1.5 * totals.executions)
     used = totals.threads * subject.lane_bytes / 32
-    # Where a gather reaches is not known in advance, so no tile can hold it.
-    loads = subject.accesses(Space.GLOBAL) & subject.loads & ~subject.gathers & ~_invariant(subject)
-    # What a whole warp shares, L1 serves as well as a tile would.
-    spread = loads & (totals.sectors > 1.5 * totals.executions)
-    if used[spread].sum() <= _LEAST_REUSE * first[spread].sum():
-        return
+    return bool(used[spread].sum() > _LEAST_REUSE * first[spread].sum())
+
+
+def _within_block(subject: Subject) -> Iterator[Suspect]:
+    """What a whole warp shares gains from a tile only if other warps load it too."""
+    totals, first, loads = subject.totals, subject.trial.traffic.first_sectors, _tileable(subject)
+    used = totals.threads * subject.lane_bytes / 32
+    if not rereads_rows(subject):
+        loads &= totals.sectors <= 1.5 * totals.executions
+        by_warps = np.minimum(used, totals.executions * subject.lane_bytes / 32)
+        if by_warps[loads].sum() <= _LEAST_REUSE * first[loads].sum():
+            return
     reuse = used[loads].sum() / max(first[loads].sum(), 1e-9)
 
     def on_chip(patterns: Array, owners: Array) -> None:

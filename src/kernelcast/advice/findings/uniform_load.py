@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from kernelcast.advice.findings.reload import within_block
+from kernelcast.advice.findings.reload import rereads_rows
 from kernelcast.advice.subject import Subject, Suspect
 from kernelcast.advice.trial import most_of
 from kernelcast.sass.opcodes import Space
@@ -24,7 +24,7 @@ def suspects(subject: Subject) -> Iterator[Suspect]:
     )
     shared &= asked >= _LEAST_SHARING * 32 * totals.sectors
     piped = totals.executions * subject.setting.pipe_cycles * shared
-    if (share := subject.time_share(piped.sum())) < _BUSY_PIPE or any(within_block(subject)):
+    if (share := subject.time_share(piped.sum())) < _BUSY_PIPE or rereads_rows(subject):
         return
     worst = subject.worst(piped)
     read, written = subject.trial.traffic.unique_bytes[:, subject.regions[worst]]

@@ -8,6 +8,7 @@ from kernelcast.errors import KernelcastError
 from kernelcast.toolchain import KernelBinary, build
 from kernelcast.toolchain.flags import moved_options, with_build_flags
 from kernelcast.toolchain.inputs import source_in
+from kernelcast.toolchain.names import demangle
 from kernelcast.trace import Trace
 from kernelcast.workload.record import WrittenLaunch
 from kernelcast.workload.sources import sources_of
@@ -33,11 +34,15 @@ class CudaBuilds:
                 )
             if not (home := next(iter(places))).is_file():
                 raise KernelcastError(f"its source, {home}, is not there")
-            self.unit, self._name = next(_units_with(home, entry), home), trace.kernel.binary.name
+            self.unit, own = (
+                next(_units_with(home, entry), home),
+                demangle(trace.kernel.binary.symbol),
+            )
+            self._name = own.name if "<" in own.name else own.signature
         self._options = with_build_flags(entry.options, self.unit)
         self._files = sources_of(self.unit, self._options).files
-        own = {path.resolve(): path for path in self._files}
-        self.paths = {str(at): own[at.resolve()] for at in places if at.resolve() in own}
+        named = {path.resolve(): path for path in self._files}
+        self.paths = {str(at): named[at.resolve()] for at in places if at.resolve() in named}
         """The user's files that hold the kernel, by their names in the line information."""
         self.original = Draft({path: verbatim(path) for path in self.paths.values()})
 
