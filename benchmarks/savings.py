@@ -67,7 +67,7 @@ def scored(problem, table: Path, gpu, options) -> bool:
         chosen, every = every[: options.sample - len(both)], every[options.sample - len(both) :]
         results = run_tasks(work, [each[:2] for each in chosen], options.jobs)
         both += [(chosen[index][2], share) for index, share in results if share is not None]
-    return reported(f"{table.stem}, {options.change}", both)
+    return reported(f"{table.stem}, {options.change}", both, options.pool)
 
 
 def forecast_pair(pair) -> list[float]:
@@ -84,13 +84,16 @@ def triton_option(data: Path, option: str, options) -> bool:
     for index, forecasts in run_tasks(forecast_pair, chosen, options.jobs):
         slow, fast = sorted(zip(forecasts, chosen[index], strict=True), key=lambda each: -each[0])
         both.append((1 - fast[1].time_s / slow[1].time_s, 1 - fast[0] / slow[0]))
-    return reported(f"inductor-mm, {option}", both)
+    return reported(f"inductor-mm, {option}", both, options.pool)
 
 
-def reported(name: str, both: list[tuple[float, float]]) -> bool:
+def reported(name: str, both: list[tuple[float, float]], pool: Path | None) -> bool:
     """Each is a measured saving and a promised one."""
     gaps = []
-    for title, own in (("all", both), ("either over 10%", [x for x in both if max(x) > LARGE])):
+    for title, own in (
+        ("all", both),
+        ("either over 10%", [x for x in both if max(x) > LARGE]),
+    ):
         if own:
             gain, share = (statistics.median(column) for column in zip(*own, strict=True))
             gaps.append(statistics.median(abs(gain - share) for gain, share in own))
@@ -99,6 +102,11 @@ def reported(name: str, both: list[tuple[float, float]]) -> bool:
                 f"difference {gaps[-1]:.1%}",
                 flush=True,
             )
+    if pool:
+        with pool.open("a") as file:
+            file.writelines(f"{abs(gain - share)}\n" for gain, share in both)
+        every = list(map(float, pool.read_text().split()))
+        print(f"{len(every)} pairs so far, difference {statistics.median(every):.1%}")
     return gaps[0] <= TARGET
 
 
@@ -115,6 +123,7 @@ def main() -> int:
     parser.add_argument("--says", default="", help="words of that finding's remedy")
     parser.add_argument("--triton", choices=("num_warps", "num_stages"), help="of Inductor's GEMM")
     parser.add_argument("--sample", type=int, default=30, help="pairs for each table")
+    parser.add_argument("--pool", type=Path, help="gathers the differences of several runs")
     parser.add_argument("--split", default="score")
     parser.add_argument("--jobs", type=int)
     options = parser.parse_args()

@@ -48,7 +48,7 @@ __global__ void advised(const float* points, const float* centres, int* labels, 
     }
 }
 
-// By hand, for points[D][n] and blocks of 256 threads that go through the points, four to a thread.
+// For points[D][n] and blocks of 256 threads that go through the points, four to a thread.
 // It compares |c|^2 / 2 - p.c, which takes half the arithmetic, and sums in fixed point.
 __global__ void __launch_bounds__(256, 2)
 tuned(const float4* __restrict__ points, const float* __restrict__ centres, int4* labels, float* sums, int* counts, int n) {

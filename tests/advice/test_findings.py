@@ -56,6 +56,15 @@ def test_the_least_padding(addresses, size, padding):
     assert find_padding(addresses, size) == padding
 
 
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("strided", "scattered"), ("transpose", "bank conflicts"), ("bytes", "narrow")],
+)
+def test_the_memory_score_names_what_would_move_it(name, words):
+    reading = next(x for x in PAIRS[name].advice(fixed=False).readings if x.name == "memory")
+    assert words in reading.lever
+
+
 def test_the_scores_follow_the_flaws():
     def scores(name, fixed):
         return PAIRS[name].advice(fixed).scores

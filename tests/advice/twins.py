@@ -6,6 +6,7 @@ from pathlib import Path
 import kernelcast
 
 SOURCE = Path(__file__).with_name("twins.cu")
+_ADVICE = {}
 UNITS = SOURCE.with_name("units.cu")
 
 
@@ -26,12 +27,18 @@ class Pair:
     """Words of the remedy for another cause of this kind, which the twin still has."""
     source: Path = SOURCE
 
-    def advice(self, fixed, **options):
+    def advice(self, fixed):
+        """Several tests ask for the same."""
+        if (key := (repr(self), fixed)) not in _ADVICE:
+            _ADVICE[key] = self._advice(fixed)
+        return _ADVICE[key]
+
+    def _advice(self, fixed):
         buffer = f"{self.element}[{self.size}]"
         launch = {"grid": self.grid, "block": self.block, "args": [buffer, buffer, self.n]}
         launch |= self.fixed if fixed else self.flawed
         kernel = f"{self.kernel}<{str(fixed).lower()}>"
-        return kernelcast.advise(self.source, self.gpu, kernel=kernel, **launch, **options)
+        return kernelcast.advise(self.source, self.gpu, kernel=kernel, **launch)
 
     @property
     def line(self):

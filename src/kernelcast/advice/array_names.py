@@ -40,7 +40,8 @@ def array_name(trace: Trace, source: SourceText, index: int, region: int) -> str
             (_plain(each.name) for each in [x for x in there if x in named] or named or there), None
         )
     elif space in (Space.SHARED, Space.LOCAL):
-        name = source.array_at(index, space == Space.SHARED, stored=op.opcode not in LOADS)
+        names = source.arrays_at(index, space == Space.SHARED, stored=op.opcode not in LOADS)
+        name = "` or `".join(names)
     else:
         return _allocation_name(trace, source, region) if region else None
     return name and f"`{name}`"

@@ -52,12 +52,16 @@ def bottleneck_scores(subject: Subject) -> tuple[BottleneckScores, tuple[Reading
         memory_shared=score(efficiency, is_shared),
         pipeline=max(float((path - issuing) / (issuing * interleave)), 0.0),
     )
+
+    def wasted(used: Array, amounts: Array) -> float:
+        return float((1 - used) @ amounts / max(amounts.sum(), 1e-9))
+
     accesses = is_global | is_shared
     losses = {
         "lanes": score(lanes, accesses),
         "width": score(width, accesses),
-        "sectors": score(np.where(is_global, coalesced, 1), accesses),
-        "banks": score(np.where(is_shared, conflict_free, 1), accesses),
+        "sectors": wasted(coalesced, totals.sectors * is_global),
+        "banks": wasted(conflict_free, totals.wavefronts * is_shared),
     }
     return scores, (
         _ilp(scores.ilp, by_unit),

@@ -102,14 +102,14 @@ class SourceText:
         bare = re.sub(r"\[.*|=.*|(?<!:):(?!:).*", "", self.parameters[number], flags=re.DOTALL)
         return next(reversed(re.findall(r"[A-Za-z_]\w*", bare)), None)
 
-    def array_at(self, index: int, shared: bool, stored: bool = False) -> str | None:
-        """The shared or local array of an access, if its line leaves no doubt."""
+    def arrays_at(self, index: int, shared: bool, stored: bool) -> list[str]:
+        """The shared or local arrays on the line of an access that it may reach."""
         declared, line = set(self._arrays(shared)), self.at(index)
         names = [name for name in _SUBSCRIPTED.findall(line) if name in declared]
         if len(set(names)) > 1 and (assigned := re.search(r"(?<![=!<>])=(?!=)", line)):
             side = line[: assigned.start()] if stored else line[assigned.end() :]
             names = [name for name in _SUBSCRIPTED.findall(side) if name in declared]
-        return names[0] if len(set(names)) == 1 else None
+        return list(dict.fromkeys(names))
 
     def _arrays(self, shared: bool) -> Iterator[str]:
         if self.language != "cuda":
