@@ -37,6 +37,9 @@ demo: $(CORE)
 
 setup: $(DEV)
 
+# Each core has a worker of its own, so the threads of BLAS would only spin.
+test: export OMP_NUM_THREADS = 1
+test: export OPENBLAS_NUM_THREADS = 1
 test: $(DEV)
 	$(BIN)/python -m pytest --numprocesses auto --dist worksteal -ra $(ARGS)
 

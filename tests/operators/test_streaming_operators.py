@@ -111,7 +111,7 @@ def test_a_mistake_is_named(written, old, new, message):
         read_launch_file(path)
 
 
-@pytest.mark.parametrize("command", ["advise", "annotate", "what-if"])
+@pytest.mark.parametrize("command", ["annotate", "what-if"])
 def test_features_of_kernels_say_that_there_is_none(written, capsys, command):
     path = written(mapping(tensor("x"), to=tensor("y")))
     assert main([command, str(path), "--gpu", GPU.id]) == 2

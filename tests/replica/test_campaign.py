@@ -42,8 +42,11 @@ def machine(tmp_path, catalogues):
     for folder in ("src", "benchmarks", "examples", "tests", "build/wheels"):
         shutil.copytree(ROOT / folder, tree / folder, ignore=ignored)
     shutil.copy(ROOT / "pyproject.toml", tree)
-    for catalogue in () if os.environ.get("KERNELCAST_WHOLE_CAMPAIGN") else catalogues.iterdir():
-        thin_out(catalogue)
+    if not os.environ.get("KERNELCAST_WHOLE_CAMPAIGN"):
+        for catalogue in catalogues.iterdir():
+            thin_out(catalogue)
+        with (catalogues.parent / "studies.py").open("a") as studies:
+            studies.write('SHORT = {"stencil": SHORT["stencil"]}\n')
     (programs := tmp_path / "bin").mkdir()
     for name in ("gcc", "g++", "as", "sh"):
         (programs / name).symlink_to(shutil.which(name))
