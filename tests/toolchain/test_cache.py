@@ -1,13 +1,17 @@
 """The build cache: what invalidates it, and that no fault in it changes an answer."""
 
 import os
+import random
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from kernelcast.errors import KernelcastError
 from kernelcast.toolchain import BuildOptions, build, list_kernels
+from kernelcast.toolchain.cache import CacheEntry
+from kernelcast.toolchain.cache_contents import cache_usage
 
 KERNEL = "__global__ void k(int* x) { __shared__ int s[N]; s[*x] = 1; *x = s[x[1]]; }\n"
 
@@ -112,3 +116,27 @@ def test_a_debug_build_does_not_change_later_builds(tmp_path):
         return subprocess.check_output(command, env=environment, text=True)
 
     assert last_listing("-G", "-DPLAIN") == last_listing("-DPLAIN")
+
+
+def test_beyond_its_limit_the_cache_drops_what_was_used_longest_ago(cache, monkeypatch) -> None:
+    monkeypatch.setenv("KERNELCAST_CACHE_MIB", "1")
+    used, measured = CacheEntry.of("modules", "used"), CacheEntry.of("symbolic-times-1", 0)
+    used.write([b"often"]), measured.write([b"dear"])
+    old, busy = (CacheEntry.of("stubs", n).folder({Path("a.h"): b"a"}) for n in range(2))
+    foreign = write(cache / "modules" / "ab" / ("c" * 62), "another program's")
+    for path in (measured.path, old, foreign):
+        os.utime(path, (0, 0))
+    entries, chance = [CacheEntry.of("listings", n) for n in range(400)], random.Random(0)
+    for entry in entries:
+        entry.write([chance.randbytes(10_000)])
+        assert used.read() == [b"often"]
+    assert 0.7 * 2**20 < cache_usage().size_bytes < 1.2 * 2**20
+    assert not any(entry.read() for entry in entries[:250]) and all(x.read() for x in entries[-50:])
+    assert measured.read() and busy.is_dir() and foreign.is_file() and not old.exists()
+
+
+@pytest.mark.parametrize("limit", ["0", "4GB", "-1", "1.5"])
+def test_a_limit_that_is_no_size_is_named(cache, monkeypatch, limit) -> None:
+    monkeypatch.setenv("KERNELCAST_CACHE_MIB", limit)
+    with pytest.raises(KernelcastError, match=f"KERNELCAST_CACHE_MIB is '{limit}'"):
+        CacheEntry.of("modules", 0).write([b""])

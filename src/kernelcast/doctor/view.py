@@ -37,7 +37,8 @@ def diagnosis_text(found: Diagnosis) -> list[str]:
     lines += ["", "Devices, which only measuring needs"]
     lines += table([(each.id, each.name or each.problem or "") for each in found.devices], (), "  ")
     state = "" if found.cache.writable else "; not writable, so set KERNELCAST_CACHE elsewhere"
-    return [*lines, "", "Cache", f"  {found.cache.path}", f"  {_amount(found.cache)}{state}"]
+    amount = f"{_amount(found.cache)}, of at most {size(found.cache.limit_bytes)}"
+    return [*lines, "", "Cache", f"  {found.cache.path}", f"  {amount}{state}"]
 
 
 def cache_document(usage: CacheUsage) -> Document:

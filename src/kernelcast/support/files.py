@@ -44,6 +44,12 @@ def write_cached(path: Path, content: bytes) -> None:
         _replace(path, content, inherit=False)
 
 
+def mark_used(path: Path) -> None:
+    """An entry of the cache is evicted by the time of its last change."""
+    with contextlib.suppress(OSError):
+        os.utime(path)
+
+
 def check_writable(path: Path) -> None:
     """Raise the error that `write_whole` would, as far as it can be known beforehand."""
     with _failure_to_write(path):

@@ -17,7 +17,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from kernelcast.errors import KernelcastError
-from kernelcast.support.files import cache_dir, write_cached
+from kernelcast.support.files import cache_dir, mark_used, write_cached
 
 P = ParamSpec("P")
 F = TypeVar("F", bound=Callable[..., Any])
@@ -119,6 +119,7 @@ def _load(function: Callable[..., int], arguments: tuple[Any, ...], types: objec
     name, stored = Path("native", f"{function.__name__}-{key}.o"), b""
     with contextlib.suppress(OSError, RuntimeError):  # RuntimeError: no home folder
         stored = (cache_dir() / name).read_bytes()
+        mark_used(cache_dir() / name)
     code = stored[32:]
     if hashlib.sha256(key.encode() + code).digest() != stored[:32]:
         from kernelcast.support.lowering import object_code

@@ -15,11 +15,14 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from kernelcast.errors import KernelcastError
-from kernelcast.support.files import cache_dir, write_cached
+from kernelcast.support.files import cache_dir, mark_used, write_cached
+from kernelcast.toolchain.cache_contents import limit_bytes, trim_cache
 
 _FORMAT = b"kernelcast cache 1\n"
 _LENGTH = struct.Struct("<Q")
 _SAMPLE_BYTES = 1 << 16
+_CHECKS_PER_LIMIT = 32
+"""How often the cache is measured, on average, while as much as its limit is written."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class CacheEntry:
             body = zlib.decompress(stored[len(header) :])  # verifies length and checksum
         except (OSError, RuntimeError, zlib.error):
             return None
+        mark_used(self.path)
         parts, start = [], 0
         while start < len(body):
             (length,) = _LENGTH.unpack_from(body, start)
@@ -56,8 +60,13 @@ class CacheEntry:
 
     def write(self, parts: Sequence[bytes]) -> None:
         body = b"".join(_LENGTH.pack(len(part)) + part for part in parts)
+        content = _FORMAT + self.key.encode() + zlib.compress(body, 3)
+        # A key is as good as a random number, so no process has to keep count of what is written.
+        is_due = int(self.key[:8], 16) / 16**8 * limit_bytes() < len(content) * _CHECKS_PER_LIMIT
         with contextlib.suppress(KernelcastError, RuntimeError):  # RuntimeError: no home folder
-            write_cached(self.path, _FORMAT + self.key.encode() + zlib.compress(body, 3))
+            write_cached(self.path, content)
+            if is_due:
+                trim_cache()
 
     def folder(self, files: Mapping[PurePath, bytes]) -> Path:
         """A folder with these files, for a compiler to read.
@@ -76,6 +85,7 @@ def _filled(folder: Path, files: Mapping[PurePath, bytes]) -> Path:
             if (folder / name).read_bytes() == content:
                 continue
         write_cached(folder / name, content)
+    mark_used(folder)
     return folder
 
 
