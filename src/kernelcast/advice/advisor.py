@@ -84,6 +84,11 @@ def advise(
     if not judged:
         return advice
     first, main = judged[0]
+    if any(workload.kernels[part.index].compiled for part, _ in judged):
+        notes.append(
+            "The triton_ kernels are torch.compile's, and their lines are in files that it "
+            'generates. Its mode="max-autotune" tries other sizes and options for them.'
+        )
     scores, readings = bottleneck_scores(main.subject)
     advice = replace(
         advice,

@@ -17,13 +17,14 @@ from kernelcast.support.terminal import (
     figures,
     paragraph,
     percent,
+    shortened,
     size,
     table,
 )
 from kernelcast.toolchain.names import short
 
 _MOSTLY = 0.9
-_MOST_ROWS = 5
+_MOST_ROWS, _NAME_WIDTH = 5, 48
 _WORK = {"issue": "arithmetic", "sfu": "special functions and conversions", "tensor": "products"}
 
 
@@ -61,7 +62,13 @@ def advice_text(advice: Assessment) -> list[str]:
     lines += ["", "Where the time goes"]
     if split := time_table(advice, _MOST_ROWS):
         rows = [
-            (row.name, duration(row.total_s), percent(row.share), row.limiter) for row in split.rows
+            (
+                shortened(row.name, _NAME_WIDTH),
+                duration(row.total_s),
+                percent(row.share),
+                row.limiter,
+            )
+            for row in split.rows
         ]
         lines += table(rows, (1, 2), "  ")
     for name, text in time_facts(advice):
