@@ -1,10 +1,14 @@
 """Where the time goes when no pattern matches, and the floor that the forecast is set beside."""
 
+import numpy as np
 import pytest
-from kernels import EXAMPLES
+from kernels import EXAMPLES, launch_of
 
 import kernelcast
 from kernelcast.advice.view import verdict
+from kernelcast.emulator.execution import execute
+from kernelcast.sass import parse_kernel
+from kernelcast.toolchain import build
 
 GPU = kernelcast.load_gpu("a100-sxm4-40gb")
 SOURCE = """__global__ void stream(float* y, const float* x, int step) {
@@ -84,3 +88,17 @@ def test_the_advice_alone_takes_k_means_to_within_twice_a_tuned_one():
     assert "the saving is for both" in steps[1].findings[0].evidence
     tuned = advice("tuned", "2*sms")
     assert tuned.floor.ratio < 1.5 and steps[-1].forecast.time_s < 2 * tuned.forecast.time_s
+
+
+@pytest.mark.parametrize("kernel", ["advised<0>", "advised<6>", "tuned"])
+def test_the_k_means_kernels_do_the_same_work(kernel):
+    chance = np.random.default_rng(0)
+    points, centres = chance.random((1024, 16), np.float32), chance.random((32, 16), np.float32)
+    nearest = ((points[:, None] - centres) ** 2).sum(2).argmin(1)
+    laid_out = points if kernel == "advised<0>" else np.ascontiguousarray(points.T)
+    outputs = np.zeros(1024, np.int32), np.zeros((32, 16), np.float32), np.zeros(32, np.int32)
+    binary = build(EXAMPLES / "case_study/kmeans.cu", GPU.arch, kernel)
+    launch = launch_of(2, 256, laid_out, centres, *outputs, 1024)
+    labels, sums, counts = execute(parse_kernel(binary), launch)[2:5]
+    assert (labels == nearest).all() and (counts == np.bincount(nearest, minlength=32)).all()
+    assert sums == pytest.approx(np.eye(32)[nearest].T @ points, abs=0.01)

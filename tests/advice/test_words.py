@@ -34,6 +34,17 @@ __global__ void serial(float* QUALIFIER results, const float* QUALIFIER samples,
         results[i] = samples[i];
     }
 }
+#define CUBE(x) powf(x, 3)
+__global__ void cubes(float* y, const float* x, int n) {
+    float v = x[threadIdx.x], sum = 0;
+    for (int k = 0; k < n; ++k, v += 0.01f) sum += CUBE(v);
+    y[blockIdx.x * 256 + threadIdx.x] = sum;
+}
+__global__ void any_power(double* y, const double* x, int n) {
+    double v = x[threadIdx.x], sum = 0;
+    for (int k = 0; k < n; ++k, v += 0.01) sum += pow(v, x[0]);
+    y[blockIdx.x * 256 + threadIdx.x] = sum;
+}
 #define ANGLE atan2f
 __global__ void hidden(float* y, const float* x, int n) {
     float v = x[threadIdx.x], sum = 0;
@@ -117,6 +128,13 @@ def test_a_division_within_another_function_is_not_the_users(source):
     advice = advise(source, "hidden")
     assert [x.kind for x in advice.findings] == ["costliest_line"] and advice.floor.ratio > 2
     assert "calls `atan2f`" in advice.findings[0].evidence
+
+
+def test_a_power_is_promised_only_what_its_exponent_allows(source):
+    assert "`x * x * x`" in advise(source, "cubes").findings[0].remedy
+    args = ["f64[1<<20]", "f64[256]", 16]
+    [line] = kernelcast.advise(source, GPU, 656, 256, args, kernel="any_power").findings
+    assert line.kind == "costliest_line" and "calls `pow`" in line.evidence
 
 
 def test_a_fence_before_a_flag_is_left_alone(source):

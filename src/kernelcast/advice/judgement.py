@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from kernelcast.advice import costliest_line
 from kernelcast.advice.findings import all_suspects
 from kernelcast.advice.floor import floor_of, memory_cycles
-from kernelcast.advice.records import Finding, Floor
+from kernelcast.advice.records import Finding, Floor, savings
 from kernelcast.advice.subject import Subject, Suspect
 from kernelcast.advice.trial import Trial
 from kernelcast.forecast import Forecast
@@ -167,10 +167,6 @@ def _finding(
     before: Forecast,
     after: Forecast,
 ) -> Finding:
-    def saving(key: str) -> float | None:
-        own, old, new = (getattr(each, key) for each in (whole, before, after))
-        return None if own is None else float(own * (1 - new / old))
-
     blame = subject.at_callers(suspect.blame)
     worst = subject.code[subject.worst(blame)]
     file, line = worst.location or (None, None)
@@ -187,8 +183,6 @@ def _finding(
         evidence=suspect.evidence,
         remedy=f"{suspect.remedy}.",
         confidence=suspect.confidence,
-        saves_s=saving("time_s") or 0.0,
-        saves_j=saving("energy_j"),
-        saves_w=saving("power_w"),
+        **savings(whole, before, after),
         other_lines=tuple(sorted(each.line for each in places if each and each.file == file)),
     )

@@ -1,7 +1,7 @@
 """What the advisor says about a launch."""
 
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from kernelcast.forecast import Forecast, Limiter
 from kernelcast.gpus import Gpu
@@ -44,6 +44,15 @@ class Finding:
     @property
     def text(self) -> str:
         return f"{self.evidence}. {self.remedy}"
+
+
+def savings(whole: Forecast, before: Forecast, after: Forecast) -> dict[str, Any]:
+    """A finding's three, if `whole` falls in the proportion of `before` to `after`."""
+    found = {}
+    for name, key in SAVED.values():
+        own, old, new = (getattr(each, key) for each in (whole, before, after))
+        found[name] = None if own is None else float(own * (1 - new / old))
+    return found
 
 
 @dataclass(frozen=True)

@@ -155,19 +155,20 @@ def _fast(subject: Subject, fast: _Fast) -> str:
 
 
 def _power(subject: Subject, worst: int, double: bool) -> _Change:
-    if powers := list(powers_in(subject.source.at(worst), subject.source.language)):
+    if powers := list(powers_in(subject.source.expanded_at(worst), subject.source.language)):
         first = powers[0]
         each = (_DOUBLE if double else _MULTIPLY,) * first.operations
         written = f"`{first.replacement}`"
         if len(first.base) > _SHORT:
             written = f"`{replace(first, base='t').replacement}`, with its base as t,"
         return _Change(f"Write {written} for `{first.written}`", each, "high")
-    remedy = "If the exponent is a small whole number, multiply. Otherwise "
-    if double:
-        return _Change(
-            f"{remedy}exp(y * log(x)) is cheaper, for a positive base", (_DOUBLE,) * 45, "low"
-        )
-    return _Change(remedy + _fast(subject, _FAST["pow"]), _FAST["pow"].instructions)
+    remedy = "If the exponent is a small whole number, multiply"
+    if (
+        double
+    ):  # it has no approximate form, so an exponent that is seen to be another has no remedy
+        return _Change("" if subject.source.at(worst) else remedy, (_DOUBLE,), "low")
+    fast = _FAST["pow"]
+    return _Change(f"{remedy}. Otherwise {_fast(subject, fast)}", fast.instructions)
 
 
 def _integer_division(subject: Subject, calls: Calls) -> _Change:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from kernelcast.advice.records import Confidence, Finding
+from kernelcast.advice.records import Confidence, Finding, savings
 from kernelcast.advice.workloads.dataflow import Dataflow
 from kernelcast.forecast import Forecast, SequenceForecast
 from kernelcast.forecaster.edits import Call, Kernel, Work
@@ -118,11 +118,6 @@ class Run:
         if after.time_s >= self.before.time_s:
             return None
         whole = self.total.script_step or self.total
-
-        def saving(key: str) -> float | None:
-            own, old, new = (getattr(each, key) for each in (whole, self.before, after))
-            return None if own is None else float(own * (1 - new / old))
-
         launch, file, lines = self._place(change.blame or change.edits)
         return Finding(
             kind=kind,
@@ -132,9 +127,7 @@ class Run:
             evidence=change.evidence,
             remedy=f"{change.remedy}.",
             confidence=change.confidence,
-            saves_s=saving("time_s") or 0.0,
-            saves_j=saving("energy_j"),
-            saves_w=saving("power_w"),
+            **savings(whole, self.before, after),
             other_lines=tuple(sorted(lines[1:])),
             launch=launch,
         )
