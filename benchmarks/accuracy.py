@@ -179,6 +179,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--sample", type=int, default=200, help="rows of each table")
     parser.add_argument("--split", choices=("score", "fit"), default="score", help="debug on fit")
     parser.add_argument("--save", type=Path, metavar="FOLDER", help="keep the rows and plots")
+    parser.add_argument("--rows", type=Path, metavar="FOLDER", help="keep the rows for ranges.py")
     parser.add_argument(
         "--captures",
         type=Path,

@@ -169,7 +169,7 @@ def cases_of(data: Path, table: str, split: str, most: int | None = None) -> lis
         rows = [row for row in csv.DictReader(file) if row["split"] == split]
     random.Random(0).shuffle(rows)
     if table == "timm":
-        rows = [each for mode in ("infer", "train") for each in _seeded_models(rows, mode)]
+        rows = [each for mode in ("infer", "train") for each in _seeded_models(rows, mode)[:most]]
     elif table == "gemm-power":
         rows = [row for row in rows if float(row["time_ms"]) > _SENSED_MS]
     if path.parent.name == "operators":

@@ -12,11 +12,14 @@ from pathlib import Path
 from statistics import fmean, median
 from typing import NamedTuple
 
+import scored_rows
+from scored_rows import Place, ScoredRow, exposures_of, power_of
+
 from kernelcast import load_gpu
 from kernelcast.support.terminal import percent, table
 from operator_tables.captures import Job, capture_all
 from operator_tables.fit import Figures, card_with
-from operator_tables.forecasts import Outcome, outcome, workload_of
+from operator_tables.forecasts import Outcome, card_for, outcome, workload_of
 from operator_tables.planned import FITS, Fit
 from operator_tables.rows import Case, cases_of
 
@@ -46,25 +49,31 @@ _FAILED = Outcome(0.0, 0.0, (0.0, 0.0), 0.0)
 class Scored(NamedTuple):
     case: Case
     found: Outcome
+    kept: ScoredRow
 
     @property
     def error(self) -> float:
         return abs(self.found.time_s / self.case.time_s - 1)
 
 
-def _outcome(task: tuple[Case, Path, Figures]) -> Outcome:
+def _outcome(task: tuple[Case, Path, Figures | None]) -> tuple[Outcome, ScoredRow]:
     case, captures, figures = task
+    row, left_out = case.row, figures is not None
+    place = Place(case.table, row.get("model", case.table), row["card"], row["split"], left_out)
     if isinstance(case.work, Job) and not case.work.path(captures).exists():
-        return _FAILED
-    found = outcome(case, workload_of(case, captures), card_with(case.row["card"], figures))
-    return found._replace(whole=None)
+        return _FAILED, ScoredRow(place, case.time_s)
+    gpu = card_with(row["card"], figures or {})
+    found = outcome(case, workload_of(case, captures), gpu)
+    power = power_of(found.whole, card_for(case, gpu), row)
+    known = found.time_s, exposures_of(found.whole.doubts), found.roofline_s
+    return found._replace(whole=None), ScoredRow(place, case.time_s, *known, **power)
 
 
 def scored(cases: Sequence[Case], captures: Path, figures: Figures | None = None) -> list[Scored]:
     capture_all((each.work for each in cases if isinstance(each.work, Job)), captures)
     with multiprocessing.Pool() as pool:
-        found = pool.map(_outcome, [(each, captures, figures or {}) for each in cases], 4)
-    return [Scored(*pair) for pair in zip(cases, found, strict=True)]
+        found = pool.map(_outcome, [(each, captures, figures) for each in cases], 4)
+    return [Scored(case, *each) for case, each in zip(cases, found, strict=True)]
 
 
 class _Report:
@@ -77,6 +86,7 @@ class _Report:
 
     def rows(self, name: str) -> list[Scored]:
         found = scored(self.cases(name), self.captures)
+        self.keep(name, found)
         if self._options.save:
             self._options.save.mkdir(parents=True, exist_ok=True)
             with (self._options.save / f"{name}.csv").open("w", newline="") as file:
@@ -85,6 +95,10 @@ class _Report:
                     + [(*x.case.row.values(), *x.found[:2], *x.found.range_s) for x in found]
                 )
         return found
+
+    def keep(self, name: str, rows: Sequence[Scored]) -> None:
+        options = self._options
+        scored_rows.keep(options.rows, f"{name}.{options.split}", (each.kept for each in rows))
 
     def add(
         self, label: str, rows: Sequence[Scored], most: float = 0, of: Callable = fmean
@@ -163,6 +177,7 @@ def left_out_section(options: argparse.Namespace) -> bool:
                         figures = _figures_of(near.cards[0], fit, name)
                     own = [each for each in cases if each.row["card"] == card]
                     rows = scored(own, report.captures, figures)
+                    report.keep(f"{name}.without-{card}", rows)
                     report.add(card, rows, _MOST_LEFT_OUT[card in _THROTTLED])
         return report.finish("Each card left out of the fit")
 

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import jinja2
 from downloads import inductor_source, package
+from scored_rows import Place, ScoredRow, exposures_of
 
 from kernelcast import Buffer, Gpu, KernelcastError, load_gpu, predict
 from kernelcast.gpus import adjusted
@@ -76,6 +77,12 @@ def card_of(shape: Shape) -> Gpu:
 
 def time_s(row: Row, gpu: Gpu) -> float:
     return predict(workload_of(row), gpu).time_s
+
+
+def scored_row(row: Row, split: str) -> ScoredRow:
+    forecast = predict(workload_of(row), card_of(row.shape))
+    place = Place("inductor-mm", "mm", row.shape.card, split)
+    return ScoredRow(place, row.time_s, forecast.time_s, exposures_of(forecast.doubts))
 
 
 def workload_of(row: Row) -> Workload:

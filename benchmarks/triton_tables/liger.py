@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import os
 import sys
 import tempfile
@@ -9,11 +10,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+from unittest import mock
 
 from downloads import package
+from scored_rows import Place, ScoredRow, exposures_of
 
-from kernelcast import Gpu
+from kernelcast import Gpu, SequenceForecast, predict
 from kernelcast.capture import capture
+from kernelcast.capture.scripts import trials
 
 OPERATORS = """
     cross_entropy dyt embedding fused_add_rms_norm group_norm jsd kl_div layer_norm llama4_rope
@@ -99,3 +103,24 @@ def times_s(rows: Sequence[Row], gpu: str | Gpu) -> list[float]:
     if errors := [each for each in found if isinstance(each, str)]:
         sys.exit(errors[0])
     return [each / 1e3 for each in found]
+
+
+def scored(rows: Sequence[Row], split: str) -> list[ScoredRow]:
+    """Of rows with the same card and packages. The timer gives the script only a time, so the
+    doubts are read from its forecasts as they are made."""
+    made: list[SequenceForecast] = []
+
+    def watched(*args: Any, **keywords: Any) -> SequenceForecast:
+        made.append(predict(*args, **keywords))
+        return made[-1]
+
+    def row_of(row: Row, time_s: float) -> ScoredRow:
+        place = Place("liger", row.job["operator"], row.card, split)
+        if math.isnan(time_s):
+            return ScoredRow(place, row.time_s)
+        own = min(made, key=lambda each: abs(each.time_s - each.host_wait_s - time_s))
+        doubts = {k: v * own.time_s / time_s for k, v in own.doubts.items() if k != "host"}
+        return ScoredRow(place, row.time_s, time_s, exposures_of(doubts))
+
+    with mock.patch.object(trials, "predict", watched):
+        return list(map(row_of, rows, times_s(rows, rows[0].card)))

@@ -1,12 +1,15 @@
 """The sections of `accuracy.py` on Triton kernels. Each prints a table, and says if it is met."""
 
 import argparse
+import itertools
 import math
 import multiprocessing
 import random
 from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean, median
+
+import scored_rows
 
 from kernelcast.support.terminal import percent, table
 from triton_tables import inductor, liger
@@ -32,12 +35,17 @@ def inductor_section(options: argparse.Namespace) -> bool:
     random.Random(0).shuffle(chosen)
     chosen = chosen[: max(options.sample // _CONFIGS_PER_SHAPE, 2)]
     with multiprocessing.Pool() as pool:
-        ranked = pool.map(_ranked, [shapes[shape] for shape in chosen], 1)
+        groups = pool.map(_scored, [(shapes[shape], options.split) for shape in chosen], 1)
+    scored_rows.keep(options.rows, f"inductor-mm.{options.split}", itertools.chain(*groups))
+    ranked = [
+        sorted(zip((each.forecast_s for each in group), shapes[shape], strict=True))
+        for shape, group in zip(chosen, groups, strict=True)
+    ]
     return report_inductor(ranked, cublas)
 
 
-def _ranked(rows: Sequence[inductor.Row]) -> Ranked:
-    return sorted((inductor.time_s(row, inductor.card_of(row.shape)), row) for row in rows)
+def _scored(task: tuple[Sequence[inductor.Row], str]) -> list[scored_rows.ScoredRow]:
+    return [inductor.scored_row(row, task[1]) for row in task[0]]
 
 
 def report_inductor(ranked: Sequence[Ranked], cublas: dict[inductor.Shape, float]) -> bool:
@@ -78,11 +86,13 @@ def liger_section(options: argparse.Namespace) -> bool:
     groups = defaultdict(list)
     for row in random.Random(0).sample(rows, min(options.sample, len(rows))):
         groups[row.card, row.packages].append(row)
-    errors = defaultdict(list)
-    for (card, _), own in groups.items():
-        for row, time_s in zip(own, liger.times_s(own, card), strict=True):
+    errors, kept = defaultdict(list), []
+    for own in groups.values():
+        for row, found in zip(own, liger.scored(own, options.split), strict=True):
+            kept.append(found)
             for key in (row.job["operator"], "all"):
-                errors[key].append(abs(time_s / row.time_s - 1))
+                errors[key].append(found.error if found.forecast_s else math.nan)
+    scored_rows.keep(options.rows, f"liger.{options.split}", kept)
     errors["all"] = errors.pop("all")
     lines, middle = [("operator", "rows", "not forecast", "median", "mean")], math.inf
     for name, own in errors.items():

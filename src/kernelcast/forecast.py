@@ -113,6 +113,12 @@ class Forecast:
     burst_time_s: float | None = None
     """Where `power_capped`: the time of the first runs after a rest, before the clock settles."""
 
+    power_range_w: tuple[float, float] | None = None
+    energy_range_j: tuple[float, float] | None = None
+    doubts: Mapping[str, float] = field(default_factory=dict)
+    """What each cause adds to `time_range_s`. The root of their squares' sum is the natural
+    logarithm of the factor either way."""
+
     @property
     def limiter_phrase(self) -> str:
         """Completes "limited by"."""

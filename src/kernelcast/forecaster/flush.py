@@ -13,6 +13,7 @@ from kernelcast.forecaster.power_limit import Paced, Timed
 from kernelcast.gpus import Gpu
 from kernelcast.launch import CacheState
 from kernelcast.power import Activity
+from kernelcast.ranges.doubts import doubts_of, summed, time_range
 from kernelcast.sass.costs import timing_of
 from kernelcast.timing.bounds import dram_bytes_per_cycle
 from kernelcast.timing.memory.l2 import capacity_bytes
@@ -83,10 +84,12 @@ def _slowed(timed: Timed, dirty_bytes: float, time_share: float, first: float) -
     ratio = time_s / old.time_s
     utilisation = {name: share / ratio for name, share in old.utilisation.items()}
     utilisation["dram"] = min(utilisation["dram"] + (after_s - before_s) / time_s, 1)
+    doubts = summed([(1 / ratio, old.doubts), (1, doubts_of({"flush": more_s / time_s}))])
     forecast = replace(
         old,
         time_s=time_s,
-        time_range_s=(old.time_range_s[0] + more_s, old.time_range_s[1] + more_s),
+        time_range_s=time_range(time_s, doubts),
+        doubts=doubts,
         cycles=old.cycles * ratio,
         utilisation=utilisation,
     )

@@ -13,12 +13,12 @@ from typing import NamedTuple
 from kernelcast.forecast import Forecast
 from kernelcast.gpus import Gpu, adjusted
 from kernelcast.power import Activity, dilation, draw_of, settled_mhz
+from kernelcast.ranges.doubts import doubts_of, time_range
+from kernelcast.ranges.draw import with_draw_ranges
 
 _NEAR = 0.03
 """Within this share of a simulated clock, the time is interpolated."""
 _MOST_RERUNS = 3
-_CLOCK_SPREAD = {"fitted": 0.04, "scaled": 0.15}
-"""The most by which a lowered clock is assumed to be off, as a natural logarithm."""
 
 
 @dataclass(frozen=True)
@@ -160,13 +160,12 @@ def _moved(known: Timed, card: Gpu, stretch: Callable[[float], float]) -> Timed:
         return known
     old = known.forecast
     time_s = card.launch_s + _working_s(known) * stretch(card.core_mhz / known.gpu.core_mhz)
-    low, high = (end * time_s / old.time_s for end in old.time_range_s)
     forecast = replace(
         old,
         core_mhz=card.core_mhz,
         time_s=time_s,
         kernel_time_s=old.kernel_time_s and old.kernel_time_s + time_s - old.time_s,
-        time_range_s=(low, high),
+        time_range_s=time_range(time_s, old.doubts),
         cycles=time_s * card.core_mhz * 1e6,
     )
     return Timed(forecast, replace(known.activity, time_s=time_s), card)
@@ -183,13 +182,12 @@ def _with_power(timed: Timed, burst: Timed, gpu: Gpu) -> Forecast:
             f"even at {forecast.core_mhz:.0f} MHz the card draws more than its limit of "
             f"{limit_w:g} W; what it would do then is not modelled",
         )
-    if capped:
-        doubt = min(math.log(gpu.core_mhz / forecast.core_mhz), _CLOCK_SPREAD[basis])
-        spread = math.hypot(math.log(forecast.time_range_s[1] / forecast.time_s), doubt)
-        low, high = (forecast.time_s * math.exp(sign * spread) for sign in (-1, 1))
-        forecast = replace(forecast, time_range_s=(low, high))
-    return replace(
+    lowered = 1 - forecast.core_mhz / gpu.core_mhz
+    doubts = {**forecast.doubts, **doubts_of({f"throttled_{basis}": lowered})}
+    forecast = replace(
         forecast,
+        time_range_s=time_range(forecast.time_s, doubts),
+        doubts=doubts,
         power_w=draw.power_w,
         energy_j=draw.energy_j,
         energy_by_component_j=draw.components_j,
@@ -199,3 +197,4 @@ def _with_power(timed: Timed, burst: Timed, gpu: Gpu) -> Forecast:
         burst_time_s=burst.forecast.time_s if capped else None,
         assumptions=notes,
     )
+    return with_draw_ranges(forecast, gpu)

@@ -1,6 +1,5 @@
 """Adds the launches, copies and gaps of a sequence up to one forecast."""
 
-import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields
 from typing import Any, NamedTuple, TypeVar
@@ -18,16 +17,17 @@ from kernelcast.forecaster.schedule import Schedule
 from kernelcast.gpus import Gpu
 from kernelcast.operators.passes import OPERATOR
 from kernelcast.power import Activity, draw_of
+from kernelcast.ranges.doubts import doubts_of, summed, time_range
+from kernelcast.ranges.draw import with_draw_ranges
 from kernelcast.workload.launches import Launches
 
 _Name = TypeVar("_Name", bound=str)
 
-_GAP_SPREAD = 0.5
-"""The natural logarithm of the factor by which gaps are assumed to differ between hosts."""
-_COPY_SPREAD, _HOST_SPREAD = 0.3, 0.4
 _MOST_NAMED = 8
 _HOST_BOUND_SHARE = 0.25
 """If the card waits for so much of the time, faster kernels would save little."""
+_NEAR_THE_HOST = 4
+"""Only a host that is nearly as slow as the card can hold it up, so its share is raised to this."""
 
 
 class Contents(NamedTuple):
@@ -58,7 +58,7 @@ def total_of(
         values |= {"kernel": file.workload.path.name, "cache": file.workload.cache, "hotspots": ()}
         values["assumptions"] = _assumptions(launches)
     values["assumptions"] = (*notes, *values["assumptions"])
-    return SequenceForecast(
+    total = SequenceForecast(
         **values,
         mode=file.workload.mode,
         gaps_s=gaps_s,
@@ -72,6 +72,7 @@ def total_of(
         fits=peak_memory_bytes <= gpu.memory_bytes if gpu.memory_bytes else None,
         timeline=timeline,
     )
+    return with_draw_ranges(total, gpu)
 
 
 def _assumptions(launches: Sequence[SequenceLaunch]) -> tuple[str, ...]:
@@ -101,18 +102,20 @@ def _sums(
     copying_s = sum(each.total_s for each in copies)
     running_s = sum(each.total_s for each in launches)
     time_s = idle_s + copying_s + running_s
-    low_s, high_s = (
-        launching_s * math.exp(sign * _GAP_SPREAD)
-        + waited_s * math.exp(sign * _HOST_SPREAD)
-        + copying_s * math.exp(sign * _COPY_SPREAD)
-        + sum(e.total_s * e.forecast.time_range_s[end] / e.forecast.time_s for e in launches)
-        * math.exp(sign * spread)
-        for end, sign in ((0, -1), (1, 1))
-    )
-    # Where the card waits, a slower or a faster host moves the whole time, and not only the wait.
     calling_s = min(sum(schedule.timeline.host_s), time_s)
-    high_s = max(high_s, calling_s * math.exp(_HOST_SPREAD))
-    low_s = min(low_s, max(calling_s * math.exp(-_HOST_SPREAD), low_s - waited_s))
+    exposures = {
+        "start": (gpu.launch_s - gpu.unprofiled_s) / time_s,
+        "launch": gpu.unprofiled_s / time_s,
+        "gaps": schedule.gaps_s / time_s,
+        # Where the card waits, another host moves the whole time, and not only the wait.
+        "host": max(waited_s / time_s, (calling_s / time_s) ** _NEAR_THE_HOST),
+        "copies": copying_s / time_s,
+        "look_alikes": spread * running_s / time_s,
+    }
+    doubts = summed((e.count * e.forecast.time_s / time_s, e.forecast.doubts) for e in launches)
+    # The gaps replace each launch's own cost of launching.
+    doubts = {cause: x for cause, x in doubts.items() if cause not in ("start", "launch")}
+    doubts = summed([(1, doubts), (1, doubts_of(exposures))])
     limited = _weighted((each.total_s, {each.forecast.limiter: 1}) for each in launches)
     limited["launch"] = limited.get("launch", 0) + launching_s
     limited["copies"] = copying_s
@@ -141,7 +144,8 @@ def _sums(
     return {
         "time_s": time_s,
         "kernel_time_s": _sum((each.count, each.forecast.kernel_time_s) for each in launches),
-        "time_range_s": (low_s, high_s),
+        "time_range_s": time_range(time_s, doubts),
+        "doubts": doubts,
         "cycles": cycles * 1e6,
         "core_mhz": cycles / time_s if capped else gpu.core_mhz,
         "power_capped": capped,

@@ -10,12 +10,13 @@ from kernelcast.binding.arguments import in_order
 from kernelcast.errors import KernelcastError
 from kernelcast.forecast import Forecast
 from kernelcast.forecaster.admission import admit
+from kernelcast.forecaster.exposures import exposures
 from kernelcast.forecaster.flush import after_flush, flushes, written_back_bytes
 from kernelcast.forecaster.power_limit import Paced, Timed, paced, powered
-from kernelcast.forecaster.time_range import time_range
 from kernelcast.gpus import Gpu
 from kernelcast.launch import Launch
 from kernelcast.power import Activity, activity_of
+from kernelcast.ranges.doubts import doubts_of, time_range
 from kernelcast.sass import parse_kernel
 from kernelcast.sass.costs import SCHEDULERS, operand_bytes
 from kernelcast.sass.opcodes import BULK_COPIES, GROUP_MMA, Unit
@@ -122,7 +123,7 @@ def timed(setting: Setting, model: str, estimate: Estimate) -> Timed:
         block=launch.block,
         time_s=time_s,
         kernel_time_s=time_s - gpu.unprofiled_s,
-        time_range_s=time_range(setting, model, time_s, utilisation, estimate.spread),
+        time_range_s=(time_s, time_s),
         cycles=cycles,
         limiter=estimate.limiter or verdict.limiter(utilisation, stalls),
         registers=binary.registers,
@@ -137,6 +138,8 @@ def timed(setting: Setting, model: str, estimate: Estimate) -> Timed:
         if estimate.stalls is None
         else verdict.hotspots(traced.kernel, estimate.stalls),
     )
+    doubts = doubts_of(exposures(setting, forecast, estimate))
+    forecast = replace(forecast, doubts=doubts, time_range_s=time_range(time_s, doubts))
     return Timed(forecast, _activity(setting, forecast, bounds["tensor"]), gpu)
 
 

@@ -29,7 +29,7 @@ _BACKWARD_PRODUCTS, _BACKWARD_SCORES, _BACKWARD_LAUNCHES = 2.7, 2.5, 3
 _TF32_PASSES = 3
 """FP32 is split into TF32 parts."""
 _SCORE_INSTRUCTIONS = 6
-_SPREAD, _UNMEASURED = 0.12, 0.12
+_UNMEASURED = 0.8
 
 
 @dataclass(frozen=True)
@@ -185,7 +185,7 @@ def attention_pass(own: Attention, gpu: Gpu, held: Held) -> Pass:
         work,
         blocks,
         _THREADS,
-        _SPREAD + _UNMEASURED * (own.is_backward or not is_tuned),
+        {"attention": 1, "unmeasured_operator": _UNMEASURED * (own.is_backward or not is_tuned)},
         launches=_BACKWARD_LAUNCHES if own.is_backward else 1,
         switching=figures.attention_switching,
     )

@@ -16,8 +16,6 @@ from kernelcast.timing.memory.l2 import capacity_bytes, overflow_share
 from kernelcast.timing.memory.succession import gap_s
 
 _VECTOR_BYTES, _FEW_CHANNELS = 16, 4
-_DOUBT = 0.12
-"""What it adds to the range that the algorithm is not known."""
 _DEPTHWISE_INSTRUCTIONS, _DEPTHWISE_OUTPUTS = 24, 1024
 """For each output beside its taps, and the outputs of a block."""
 _SIMT_ROWS = 128
@@ -30,7 +28,9 @@ def convolution_passes(own: Convolution, gpu: Gpu, held: Held) -> list[Pass]:
     ways = _depthwise(own, gpu, held) if is_depthwise(own) else _dense(own, gpu, held)
     first, *others = min(ways, key=lambda way: sum(each.cycles + gap for each in way))
     passes = [first._replace(cycles=first.cycles + figures.convolution_start_cycles), *others]
-    return [each._replace(spread=each.spread + _DOUBT) for each in passes]
+    # Which algorithm runs is not known. Half precision leaves cuDNN the least choice.
+    cause = "convolution" if own.element_bytes > 2 else "half_convolution"
+    return [each._replace(exposures={**each.exposures, cause: 1}) for each in passes]
 
 
 def _bytes(own: Convolution) -> tuple[int, int, int]:

@@ -19,7 +19,6 @@ _MOST_AREA, _LEAST_AREA = 256 * 128, 32 * 32
 _STEP_BYTES, _SIMT_STEP, _LEAST_SPLIT_STEPS = 64, 8, 4
 _WIDE_BYTES = 16
 _THREADS = 256
-_SPREAD, _SPREAD_PER_SLACK = 0.06, 0.1
 _READS_BY_ARCH = {"sm_9": (128 / 3277, 0.0), "sm_10": (0.0, 0.0)}
 _WARP_MMA_READS = 128 / 2048, 1 / 1365
 """Shared memory's bytes and warp instructions for each FP16 multiply-add. `wgmma` issues next to
@@ -128,7 +127,7 @@ def product_pass(product: Product, gpu: Gpu, held: Held, share: float = 1) -> Pa
         work,
         best.blocks,
         _THREADS,
-        _SPREAD + _SPREAD_PER_SLACK * slack,
+        {"tensor_product" if is_tensor else "plain_product": 1, "product_idle": slack},
         switching=figures.tensor_switching if is_tensor else figures.simt_switching,
     )
 

@@ -25,7 +25,6 @@ _SORTED_IN_A_BLOCK, _SORT_INSTRUCTIONS, _INDEX_BYTES = 4096, 40, 8
 """The longest row that one block sorts, and the instructions for each element and byte of a key."""
 _SORTED_GRADIENT_INDICES, _SORTED_GRADIENT_LAUNCHES = 3072, 12
 """Beyond so many, `embedding_dense_backward` sorts its indices and sums runs of them."""
-_DOUBT = 0.25
 
 
 def table_of(entry: LibraryEntry) -> Operand | None:
@@ -56,7 +55,7 @@ def _indexed_axes(entry: LibraryEntry, table: Operand) -> Sequence[object]:
 def _indexed(elements: int, read_bytes: int, write_bytes: int) -> Stream:
     blocks = -(-elements // (_THREADS * _EACH_THREAD))
     return Stream(
-        elements, read_bytes, write_bytes, blocks, _THREADS, _INSTRUCTIONS, 2, doubt=_DOUBT
+        elements, read_bytes, write_bytes, blocks, _THREADS, _INSTRUCTIONS, 2, unmeasured=1
     )
 
 
@@ -127,7 +126,7 @@ def sort_of(entry: LibraryEntry) -> Iterator[Stream]:
     axis, passes = axis_of(entry, source), source.element_bytes
     length = count(source) if axis is None else source.shape[axis]
     stream = _indexed(count(source), all_bytes(entry.reads), all_bytes(entry.writes))
-    stream = replace(stream, instructions=_SORT_INSTRUCTIONS * passes, doubt=2 * _DOUBT)
+    stream = replace(stream, instructions=_SORT_INSTRUCTIONS * passes, unmeasured=2)
     if length <= _SORTED_IN_A_BLOCK:
         yield replace(stream, rounds=2 * passes)
     elif own_name(entry).startswith(("topk", "kthvalue", "median", "multinomial")):

@@ -23,7 +23,7 @@ _NORM_INSTRUCTIONS, _PIXEL_INSTRUCTIONS, _TAP_INSTRUCTIONS = 16, 48, 8
 _TAPS = {"nearest": 1, "bilinear": 4, "bicubic": 16, "trilinear": 8, "linear": 2, "sampler": 8}
 _BY_PIXEL = "upsample_linear1d", "upsample_bilinear2d", "upsample_bicubic2d", "upsample_trilinear3d"
 """On NCHW, a thread of these does its pixel of every image and channel."""
-_STATISTICS_BYTES, _DOUBT = 1024, 0.1
+_STATISTICS_BYTES, _UNMEASURED = 1024, 0.4
 
 
 def norm_of(entry: LibraryEntry) -> Iterator[Stream]:
@@ -45,13 +45,13 @@ def norm_of(entry: LibraryEntry) -> Iterator[Stream]:
     elif "group" in name:
         groups = (*source.shape, 1)[0] * sizes(entry, "group", 1)[0]
         yield _by_rows(replace(whole, write_bytes=0), groups, _CHANNEL_THREADS)
-        yield replace(whole, launches=2 + backward, axes=2, doubt=_DOUBT)
+        yield replace(whole, launches=2 + backward, axes=2, unmeasured=_UNMEASURED)
     else:
         axes = len(sizes(entry, "normalized_shape", 1))
         rows = math.prod(source.shape[:-axes])
         yield replace(_by_rows(whole, rows, _ROW_THREADS), row_bytes=read // rows, again_bytes=read)
         if backward and len(entry.writes) > 1:  # the gradients of the gain and the bias
-            yield replace(plain_stream(read, written // rows), launches=2, doubt=_DOUBT)
+            yield replace(plain_stream(read, written // rows), launches=2, unmeasured=_UNMEASURED)
 
 
 def _by_rows(stream: Stream, rows: int, threads: int) -> Stream:
@@ -62,7 +62,7 @@ def _by_rows(stream: Stream, rows: int, threads: int) -> Stream:
 
 def _of_channels(entry: LibraryEntry, source: Operand, whole: Stream) -> Stream:
     """In training, a pass for the statistics comes first."""
-    whole = replace(whole, is_of_images=True, instructions=0, doubt=_DOUBT)
+    whole = replace(whole, is_of_images=True, instructions=0, unmeasured=_UNMEASURED)
     trains = setting(entry, "training") or setting(entry, "train") or is_backward(entry)
     if not trains:
         return whole
@@ -101,7 +101,7 @@ def pooling_of(entry: LibraryEntry) -> Iterator[Stream]:
         _PIXEL_INSTRUCTIONS + _TAP_INSTRUCTIONS * taps,
         rounds=math.isqrt(taps),
         arithmetic=arithmetic_of(source),
-        doubt=_DOUBT,
+        unmeasured=_UNMEASURED,
     )
     is_planar = len(result.shape) > 2 and result.strides[1] > 1
     if name.endswith(_BY_PIXEL) and is_planar:

@@ -12,13 +12,13 @@ from kernelcast.gpus import Gpu, Libraries
 from kernelcast.launch_files import Mode
 from kernelcast.operators.tensors import SECTOR_BYTES
 from kernelcast.power import Activity, activity_of
+from kernelcast.ranges.cards import on_card
+from kernelcast.ranges.doubts import doubts_of, summed, time_range
 from kernelcast.sass.costs import timing_of
 from kernelcast.timing.memory.succession import gap_s
 
 OPERATOR = "operator"
 """The `model` of their forecasts."""
-_LAUNCH_COST = 0.5
-"""The natural logarithm of the factor by which it is assumed to differ between hosts."""
 _WAVEFRONT_BYTES = 128
 
 
@@ -62,8 +62,8 @@ class Pass(NamedTuple):
     work: Work
     blocks: int
     threads: int
-    spread: float
-    """Of its time, as a natural logarithm."""
+    exposures: Mapping[str, float]
+    """To the causes of error that `ranges` knows."""
     resident: int = 1
     launches: int = 1
     switching: float = 1
@@ -108,8 +108,14 @@ def forecast_passes(
     for each in passes:
         for resource, busy in each.bounds.items():
             utilisation[resource] = utilisation.get(resource, 0) + busy / cycles
-    own_spread = sum(each.spread * each.cycles for each in passes) / cycles
-    spread, time_s = math.hypot(own_spread, _LAUNCH_COST * launching / cycles), cycles / hz
+    time_s = cycles / hz
+    exposures = summed((each.cycles / cycles, each.exposures) for each in passes)
+    exposures |= {
+        "start": (gpu.launch_s - gpu.unprofiled_s) / time_s,
+        "launch": gpu.unprofiled_s / time_s,
+        "gaps": gaps * gap_s(gpu, mode) / time_s,
+    }
+    doubts = doubts_of(on_card(exposures, gpu))
     forecast = Forecast(
         kernel=name,
         gpu=gpu.id,
@@ -122,7 +128,8 @@ def forecast_passes(
         block=(longest.threads, 1, 1),
         time_s=time_s,
         kernel_time_s=working / hz + (gaps + 1) * (gpu.launch_s - gpu.unprofiled_s),
-        time_range_s=(time_s * math.exp(-spread), time_s * math.exp(spread)),
+        time_range_s=time_range(time_s, doubts),
+        doubts=doubts,
         cycles=cycles,
         limiter="launch" if launching > working else longest.limiter,
         registers=0,

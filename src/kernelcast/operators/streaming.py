@@ -11,8 +11,6 @@ from kernelcast.timing.bounds import dram_bytes_per_cycle
 from kernelcast.timing.memory.l2 import capacity_bytes, overflow_share
 
 _ISSUED_PER_CYCLE = 128
-_SPREAD, _SPREAD_PER_SLACK = 0.05, 0.3
-"""Assumed, as natural logarithms: where DRAM is always busy, and what is added where it is not."""
 
 
 def stream_pass(stream: Stream, gpu: Gpu, held: Held, dram_share: float = 1) -> Pass:
@@ -53,7 +51,11 @@ def stream_pass(stream: Stream, gpu: Gpu, held: Held, dram_share: float = 1) -> 
         work,
         stream.blocks,
         stream.threads,
-        _SPREAD + _SPREAD_PER_SLACK * (1 - bounds["dram"] / cycles) + stream.doubt,
+        {
+            "stream": 1,
+            "stream_idle": 1 - bounds["dram"] / cycles,
+            "unmeasured_operator": stream.unmeasured,
+        },
         resident,
         stream.launches,
         figures.stream_switching,

@@ -67,8 +67,8 @@ class Stream:
     table_bytes: int = 0
     """Of its reads, those that are picked from a table of this size."""
     is_of_images: bool = False
-    doubt: float = 0
-    """What it adds to the range that no such kernel has been measured."""
+    unmeasured: float = 0
+    """Its exposure to the doubt that no such kernel has been measured."""
 
 
 def plain_stream(read_bytes: int, write_bytes: int, element_bytes: int = 4) -> Stream:

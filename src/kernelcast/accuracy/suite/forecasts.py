@@ -17,6 +17,7 @@ from kernelcast.forecast import Forecast, Limiter, SequenceForecast
 from kernelcast.forecaster.forecaster import Forecaster
 from kernelcast.gpus import Gpu, held_at
 from kernelcast.launch import CacheState, Dim3
+from kernelcast.ranges.doubts import profiled_doubts, time_range
 from kernelcast.support.executor import run_tasks
 from kernelcast.support.workers import Crash
 from kernelcast.tuning.worker import reason_of
@@ -140,10 +141,9 @@ def _kernel_order(total: SequenceForecast) -> list[int]:
 
 def _profiled(forecast: Forecast, roofline: Forecast, notes: Iterable[str]) -> KernelForecast:
     assert forecast.kernel_time_s is not None and roofline.kernel_time_s is not None
-    low_s, high_s = (x - forecast.time_s + forecast.kernel_time_s for x in forecast.time_range_s)
     return KernelForecast(
         forecast.kernel_time_s,
-        (max(low_s, 0), high_s),
+        time_range(forecast.kernel_time_s, profiled_doubts(forecast)),
         roofline.kernel_time_s,
         forecast.counts.dram_bytes,
         forecast.limiter,

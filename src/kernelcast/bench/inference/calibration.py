@@ -18,6 +18,7 @@ from kernelcast.bench.results import Point, Results, ResultsHeader, read_results
 from kernelcast.errors import KernelcastError
 from kernelcast.gpus import Gpu, Origin, adjusted
 from kernelcast.gpus.dependents import FOLLOWS
+from kernelcast.gpus.evidence import CALIBRATED
 from kernelcast.gpus.schema import KEYS, Value
 
 _REQUIRED = {"rates.fp32": "fp32", "dram_bytes_per_s": "dram", "launch_s": "launch"}
@@ -122,7 +123,7 @@ def _base(
         card = adjusted(card, readings.core_mhz, mem_mhz or None)
         validated = card.validated and not header.simulated
         return replace(
-            card, id=f"{card.id}-measured", name=header.name, aliases=(), validated=validated
+            card, id=card.id + CALIBRATED, name=header.name, aliases=(), validated=validated
         )
     measured = {figure.key: figure.value for figure in figures}
     for key in ("dram_bytes_per_s",) if architecture else _REQUIRED:

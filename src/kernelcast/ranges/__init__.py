@@ -1,0 +1,1 @@
+"""The 80% ranges of time, power and energy."""
