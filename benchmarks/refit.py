@@ -213,16 +213,18 @@ def main() -> None:
         for card, paths in scored.items():
             print(f"\nScored with {card} left out of the fit" if card else "\nScored")
             own = without(card, rows, values, errors, slopes) if card else values
-            others = Rows(paths, figures, each)
-            if card and options.rows:
+            if not (card and options.rows):
+                (others := Rows(paths, figures, each)).report(others.probe(own)[0])
+            else:
                 given = {
                     k: float(own[n]) for k, n in fitted_figures.reaching(card, figures).items()
                 }
-                work = functools.partial(trace_row, data=options.data, split="score", figures=given)
-                scored_rows.keep(options.rows, f"without-{card}", kept := list(each(work, paths)))
-                others.report(np.log([row.forecast_s / row.measured_s for row in kept]))
-            else:
-                others.report(others.probe(own)[0])
+                for split, folder in (("fit", options.folder), ("score", options.score)):
+                    work = functools.partial(
+                        trace_row, data=options.data, split=split, figures=given
+                    )
+                    kept = each(work, chosen(folder, card=card))
+                    scored_rows.keep(options.rows, f"without-{card}.{split}", kept)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from kernelcast.advice.records import SAVED, Assessment, Finding, Floor
 from kernelcast.forecast import SequenceForecast, phrase_of
 from kernelcast.forecaster.view.forecast import cost_phrase, forecast_document
 from kernelcast.forecaster.view.split_tables import SplitTable, split_tables
-from kernelcast.gpus.view import validation_note
+from kernelcast.forecaster.view.verdict import evidence
 from kernelcast.support.documents import Document
 from kernelcast.support.terminal import (
     bulleted,
@@ -78,7 +78,7 @@ def advice_text(advice: Assessment) -> list[str]:
         lines += table([(x.name, x.shown, x.text) for x in advice.readings], (1,), "  ")
     lines += bulleted("Notes", advice.notes) + bulleted("Assumptions", forecast.assumptions)
     basis = "Savings are forecasts, not measurements. They overlap, so they do not add up."
-    return [*lines, "", basis, *paragraph(validation_note(advice.gpu))]
+    return [*lines, "", basis, *paragraph(evidence(forecast, advice.gpu))]
 
 
 def verdict(advice: Assessment) -> str:

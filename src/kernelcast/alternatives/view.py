@@ -8,7 +8,7 @@ from kernelcast.alternatives.answers import WhatIf
 from kernelcast.alternatives.launches import Alternative
 from kernelcast.alternatives.parallelism import ALIKE, WORK_FACTORS, leanest
 from kernelcast.forecaster.view.forecast import forecast_document
-from kernelcast.gpus.view import validation_note
+from kernelcast.gpus.view import evidence_note
 from kernelcast.launch import Dim3
 from kernelcast.support.documents import Document
 from kernelcast.support.terminal import bulleted, counted, duration, paragraph, percent, size, table
@@ -59,7 +59,7 @@ def what_if_text(found: WhatIf) -> list[str]:
     lines += [*_parallelism(found), *paragraph(conclusion(found), "  ")]
     lines += bulleted("Notes", [*found.notes, *given.assumptions])
     basis = "These figures are forecasts, not measurements. Test a new block size's results."
-    return [*lines, "", basis, *paragraph(validation_note(found.gpu))]
+    return [*lines, "", basis, *paragraph(evidence_note(found.gpu))]
 
 
 def conclusion(found: WhatIf) -> str:

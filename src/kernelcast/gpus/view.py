@@ -1,9 +1,11 @@
 """The list of cards, one card's figures, and occupancy on a card."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict
+from typing import get_args
 
 from kernelcast.gpus import Gpu, Occupancy
+from kernelcast.gpus.evidence import CALIBRATED, Kind, Score, scores_of
 from kernelcast.gpus.schema import LABELS, Value, values_of
 from kernelcast.support.documents import Document
 from kernelcast.support.terminal import counted, figures, paragraph, percent, size, table
@@ -32,16 +34,16 @@ def card_document(gpu: Gpu) -> Document:
 
 def cards_text(gpus: Sequence[Gpu]) -> list[str]:
     count_only = ", ".join(gpu.id for gpu in gpus if gpu.timing is None)
-    rows = [("id", "name", "arch", "SMs", "MHz", "GB/s", "validated")]
+    rows = [("id", "name", "arch", "SMs", "MHz", "GB/s", "scored")]
     for gpu in gpus:
         peak = gpu.dram_peak_bytes_per_s
         numbers = str(gpu.sms), f"{gpu.core_mhz:g}", f"{peak / 1e9:.0f}" if peak else "n/a"
         name = gpu.name.removeprefix("NVIDIA ")
-        rows.append((gpu.id, name, gpu.arch, *numbers, "yes" if gpu.validated else "no"))
+        rows.append((gpu.id, name, gpu.arch, *numbers, error_cell(gpu)))
     note = (
-        "MHz is the clock under load, and GB/s the data sheet's DRAM bandwidth. A validated card "
-        "has been scored against measured kernels. 'kernelcast gpus ID' shows every figure of a "
-        "card with its origin."
+        "MHz is the clock under load, and GB/s the data sheet's DRAM bandwidth. Scored is the "
+        "median error on so many measured launches of kernels. 'kernelcast gpus ID' shows every "
+        "figure of a card with its origin."
     )
     if count_only:
         note += f" Count-only cards ({count_only}) serve 'kernelcast profile', not 'predict'."
@@ -54,13 +56,38 @@ def card_text(gpu: Gpu) -> list[str]:
         origin = gpu.origins.get(name)
         rows.append((name, _value_text(value), f"{origin.kind}: {origin.source}" if origin else ""))
     title = f"{gpu.name} ({gpu.id}): {gpu.arch}, {gpu.sms} SMs at {gpu.core_mhz:g} MHz"
-    return [*paragraph(title), *paragraph(validation_note(gpu)), "", *table(rows)]
+    return [*paragraph(title), *paragraph(evidence_note(gpu, get_args(Kind))), "", *table(rows)]
 
 
-def validation_note(gpu: Gpu) -> str:
-    if gpu.validated:
-        return "This card is validated: its forecasts have been scored against measured kernels."
-    return "This card is not validated: no measured kernels have been used to score its forecasts."
+def evidence_note(gpu: Gpu, kinds: Collection[Kind] = ("kernels",)) -> str:
+    own = [each for kind, each in scores_of(gpu).items() if kind in kinds]
+    sentences = []
+    if own:
+        card = "the shipped file of this card" if gpu.id.endswith(CALIBRATED) else "this card"
+        errors = (f"{percent(each.median_error)} on {_scored(each)}" for each in own)
+        sentences.append(f"Scored on {card}: median error {'; '.join(errors)}.")
+    if "kernels" in kinds and all(each.kind != "kernels" for each in own):
+        sentences.append(
+            "This card's file says that kernels were scored on it, but no error is on record."
+            if gpu.validated
+            else "No measured kernel has been scored on this card, so the range is wider."
+        )
+    unscored = "No measured operator has been scored on this card, so the range is wider."
+    return " ".join(sentences) or unscored
+
+
+def _scored(score: Score) -> str:
+    rows, programs = f"{score.rows:,}", score.programs
+    return {
+        "kernels": f"{rows} launches from {counted(programs, 'program')}",
+        "operators": f"{rows} library calls",
+        "models": f"{rows} steps of {counted(programs, 'model')}",
+    }[score.kind]
+
+
+def error_cell(gpu: Gpu) -> str:
+    score = scores_of(gpu).get("kernels")
+    return f"{percent(score.median_error)} on {score.rows:,}" if score else "none"
 
 
 def power_note(gpu: Gpu) -> str:

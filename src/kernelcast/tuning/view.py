@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict
 
 from kernelcast.forecaster.view.cards import brief_reason
-from kernelcast.gpus.view import validation_note
+from kernelcast.gpus.view import evidence_note
 from kernelcast.support.documents import Document
 from kernelcast.support.terminal import (
     counted,
@@ -83,7 +83,7 @@ def tuning_text(tuning: Tuning, top: int) -> list[str]:
         if tuning.confirmed_on
         else ", not measurements."
     )
-    return [*lines, "", *paragraph(basis), *paragraph(validation_note(tuning.gpu))]
+    return [*lines, "", *paragraph(basis), *paragraph(evidence_note(tuning.gpu))]
 
 
 def _tally(tuning: Tuning) -> str:

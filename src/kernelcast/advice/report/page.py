@@ -14,7 +14,8 @@ from kernelcast.alternatives.answers import occupancy_curve
 from kernelcast.forecast import SequenceForecast, partial_note
 from kernelcast.forecaster.rates import throughput
 from kernelcast.forecaster.view.forecast import shape_text
-from kernelcast.gpus.view import occupancy_phrase, power_note, validation_note
+from kernelcast.forecaster.view.verdict import evidence
+from kernelcast.gpus.view import occupancy_phrase, power_note
 from kernelcast.listing.annotation import Annotation, annotate_setting
 from kernelcast.listing.view.annotation import region_facts, region_title
 from kernelcast.support.templates import render
@@ -52,7 +53,7 @@ def report_html(advice: Assessment) -> str:
         notes=dict.fromkeys(
             (*advice.notes, *forecast.assumptions, *(annotation.notes if annotation else ()))
         ),
-        basis=(validation_note(gpu), power_note(gpu)),
+        basis=(evidence(forecast, gpu), power_note(gpu)),
         version=__version__,
         style=_asset("report.css"),
         script=_asset("report.js"),

@@ -7,6 +7,8 @@ from kernelcast.forecaster.cards import ComparedCard, Comparison
 from kernelcast.forecaster.view import verdict
 from kernelcast.forecaster.view.forecast import assumption_lines, forecast_document, warnings
 from kernelcast.forecaster.view.sequence import sequence_lines
+from kernelcast.gpus.evidence import scores_of
+from kernelcast.gpus.view import error_cell
 from kernelcast.support.documents import Document
 from kernelcast.support.terminal import duration, energy, figures, paragraph, percent, size, table
 from kernelcast.toolchain.names import short
@@ -84,13 +86,11 @@ def comparison_notes(comparison: Comparison) -> list[str]:
         legend += f" Costs are for {unit} back to back, in the currency of --price."
     basis = f"These figures are forecasts, not measurements (model {whole.model})."
     if not isinstance(whole, SequenceForecast):
-        validated = (
-            "A card is validated if its forecasts have been scored against measured kernels."
-        )
-        return [legend, f"{basis} {validated}"]
+        return [f"{legend} Scored is the median error on so many measured launches.", basis]
     legend += " Memory is the peak, and its share of the card's."
-    others = ", ".join(card.gpu.id for card in comparison.cards if not card.gpu.validated)
-    unscored = f"Not validated, which is to say not scored against measured kernels: {others}."
+    kinds = set(verdict.kinds_of(whole))
+    others = ", ".join(x.gpu.id for x in comparison.cards if not kinds & scores_of(x.gpu).keys())
+    unscored = f"No measured work of this kind has been scored on {others}."
     notes = [basis, *verdict.model_notes(whole), *[unscored] * bool(others)]
     return [legend] * bool(comparison.fastest) + notes
 
@@ -140,7 +140,7 @@ def _cells(comparison: Comparison, card: ComparedCard) -> dict[str, str]:
         "Limiter": shown.limiter,
         "Speed": f"{card.step_speed or card.relative_speed:.2f}",
         "Per million": _cost(comparison, card) if comparison.cheapest else None,
-        "Validated": None if is_workload else "yes" if card.gpu.validated else "no",
+        "Scored": None if is_workload else error_cell(card.gpu),
     }
     return {heading: text for heading, text in cells.items() if text is not None}
 

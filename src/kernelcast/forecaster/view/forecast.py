@@ -14,7 +14,7 @@ from kernelcast.forecaster.view import verdict
 from kernelcast.forecaster.view.sequence import has_split, sequence_lines
 from kernelcast.forecaster.view.sequence_document import sequence_document
 from kernelcast.gpus import Gpu
-from kernelcast.gpus.view import occupancy_phrase, power_note, validation_note
+from kernelcast.gpus.view import occupancy_phrase, power_note
 from kernelcast.launch import Dim3
 from kernelcast.support.documents import Document
 from kernelcast.support.terminal import (
@@ -31,6 +31,10 @@ from kernelcast.toolchain.names import short
 
 _Name = TypeVar("_Name", bound=str)
 
+_MAIN_FIGURES = (
+    "time_s", "kernel_time_s", "time_range_s", "limiter", "power_w", "power_range_w", "energy_j",
+    "energy_range_j",
+)  # fmt: skip
 _MOST_SHARES = 5
 _LEAST_SHARE = 0.005
 _SAME_TIME = 0.98
@@ -39,9 +43,7 @@ _SAME_TIME = 0.98
 def forecast_document(forecast: Forecast | None, gpu: Gpu) -> Document:
     """None is a launch that cannot run, whose main figures are null."""
     if forecast is None:
-        return dict.fromkeys(
-            ("time_s", "kernel_time_s", "time_range_s", "limiter", "power_w", "energy_j")
-        )
+        return dict.fromkeys(_MAIN_FIGURES)
     own = (
         sequence_document(forecast) if isinstance(forecast, SequenceForecast) else asdict(forecast)
     )
@@ -66,7 +68,7 @@ def forecast_text(forecast: Forecast, gpu: Gpu) -> list[str]:
         rows = [(percent(spot.share), _place(spot), _words(spot.reason)) for spot in hotspots]
         lines += ["", "Where warps wait", *table(rows, right=(0,), indent="  ")]
     lines += bulleted("Assumptions", forecast.assumptions)
-    notes = *verdict.basis(forecast), validation_note(gpu), power_note(gpu)
+    notes = *verdict.basis(forecast), verdict.evidence(forecast, gpu), power_note(gpu)
     return [*lines, "", *(line for text in notes for line in paragraph(text))]
 
 
@@ -122,7 +124,8 @@ def assumption_texts(rows: Sequence[tuple[str, Forecast]], lead: str) -> list[st
 def _power_facts(forecast: Forecast, gpu: Gpu) -> Iterator[tuple[str, str]]:
     if forecast.power_w is None or not (joules := forecast.energy_j):
         return
-    text = f"{figures(forecast.power_w)} W"
+    assert forecast.power_range_w and forecast.energy_range_j
+    text = f"{figures(forecast.power_w)} W ({' to '.join(map(figures, forecast.power_range_w))} W)"
     if forecast.power_capped:
         text += (
             f"; the {forecast.power_limit_w:g} W limit lowers the clock from {gpu.core_mhz:g} MHz"
@@ -135,7 +138,8 @@ def _power_facts(forecast: Forecast, gpu: Gpu) -> Iterator[tuple[str, str]]:
     if forecast.burst_time_s and forecast.burst_time_s < _SAME_TIME * forecast.time_s:
         yield "In a burst", f"{duration(forecast.burst_time_s)}, until the clock has settled"
     shares = {name: each / joules for name, each in forecast.energy_by_component_j.items()}
-    yield "Energy", f"{energy(joules)}: {_largest(shares)}"
+    ends = " to ".join(map(energy, forecast.energy_range_j))
+    yield "Energy", f"{energy(joules)} ({ends}): {_largest(shares)}"
 
 
 def _facts(forecast: Forecast, gpu: Gpu) -> Iterator[tuple[str, str]]:

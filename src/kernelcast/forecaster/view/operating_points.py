@@ -2,7 +2,8 @@
 
 from kernelcast.forecaster.operating_points import OperatingPoint, SettingSweep
 from kernelcast.forecaster.view.forecast import cost_phrase
-from kernelcast.gpus.view import power_note, validation_note
+from kernelcast.forecaster.view.verdict import evidence
+from kernelcast.gpus.view import power_note
 from kernelcast.support.documents import Document
 from kernelcast.support.terminal import (
     bulleted,
@@ -62,7 +63,7 @@ def settings_text(sweep: SettingSweep) -> list[str]:
     lines += ["", *table(rows, right=range(len(headings)))]
     lines += bulleted("Assumptions", _assumptions(sweep))
     basis = f"These figures are forecasts, not measurements (model {default.model})."
-    return [*lines, "", basis, *paragraph(f"{validation_note(gpu)} {power_note(gpu)}")]
+    return [*lines, "", basis, *paragraph(f"{evidence(default, gpu)} {power_note(gpu)}")]
 
 
 def goal_phrase(objective: str, max_slowdown: float | None) -> str:
@@ -75,9 +76,10 @@ def _assumptions(sweep: SettingSweep) -> list[str]:
 
 
 def _entry(point: OperatingPoint) -> Document:
-    keys = ("core_mhz", "time_s", "time_range_s", "power_w", "energy_j", "power_capped", "limiter")
+    keys = "core_mhz time_s time_range_s power_w power_range_w energy_j energy_range_j"
+    keys += " power_capped limiter"
     setting = {axis: getattr(point.gpu, axis) for axis in LABELS}
-    return {"setting": setting, **{key: getattr(point.forecast, key) for key in keys}}
+    return {"setting": setting, **{key: getattr(point.forecast, key) for key in keys.split()}}
 
 
 def _choice(sweep: SettingSweep, point: OperatingPoint) -> str:

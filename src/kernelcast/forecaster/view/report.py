@@ -8,7 +8,7 @@ from kernelcast.forecaster.view.forecast import assumption_texts, warnings
 from kernelcast.forecaster.view.sequence import copies_note, left_out_list
 from kernelcast.forecaster.view.split_tables import split_tables
 from kernelcast.forecaster.view.timeline_picture import timeline_picture
-from kernelcast.gpus.view import power_note, validation_note
+from kernelcast.gpus.view import power_note
 from kernelcast.support.templates import render
 
 _MOST_SUMS = 20
@@ -22,7 +22,7 @@ def workload_html(comparison: Comparison) -> str:
     if is_alone := len(comparison.cards) == 1 and card.price_per_hour is None:
         answers = [*verdict.answers(total, gpu), verdict.subject(total, gpu)]
         alarms = list(warnings(total, gpu))
-        notes = [*verdict.basis(total), validation_note(gpu), power_note(gpu)]
+        notes = [*verdict.basis(total), verdict.evidence(total, gpu), power_note(gpu)]
     else:
         answers = list(cards.comparison_answers(comparison))
         alarms, notes = cards.comparison_warnings(comparison), cards.comparison_notes(comparison)

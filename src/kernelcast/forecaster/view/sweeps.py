@@ -7,7 +7,7 @@ from kernelcast.forecaster.sweeps import Sweep, SweepPoint
 from kernelcast.forecaster.view.anchor import anchor_note, anchored_document
 from kernelcast.forecaster.view.cards import brief_reason
 from kernelcast.forecaster.view.forecast import assumption_lines, forecast_document
-from kernelcast.gpus.view import validation_note
+from kernelcast.forecaster.view.verdict import evidence
 from kernelcast.support.documents import Document
 from kernelcast.support.terminal import duration, energy, figures, paragraph, table
 from kernelcast.toolchain.names import short
@@ -29,7 +29,7 @@ def sweep_text(sweep: Sweep) -> list[str]:
     lines += assumption_lines(rows, f"At {sweep.name} =")
     lines += ["", f"These figures are forecasts, not measurements (model {first.model})."]
     cards = [curve[0].gpu for curve in sweep.curves]
-    notes = (f"{card.id}: " * (len(cards) > 1) + validation_note(card) for card in cards)
+    notes = (f"{card.id}: " * (len(cards) > 1) + evidence(first, card) for card in cards)
     return [*lines, *(line for note in notes for line in paragraph(note))]
 
 

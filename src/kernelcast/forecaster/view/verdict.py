@@ -2,6 +2,8 @@
 
 from kernelcast.forecast import Forecast, SequenceForecast
 from kernelcast.gpus import Gpu
+from kernelcast.gpus.evidence import Kind
+from kernelcast.gpus.view import evidence_note
 from kernelcast.support.terminal import counted, duration, percent, size
 from kernelcast.toolchain.names import short
 
@@ -88,6 +90,19 @@ def basis(forecast: Forecast) -> list[str]:
     compiler = f", compiled by {forecast.compiler}" if forecast.compiler else ""
     text = f"These figures are forecasts, not measurements (model {forecast.model}{compiler})."
     return [text, *model_notes(forecast)]
+
+
+def kinds_of(forecast: Forecast) -> tuple[Kind, ...]:
+    """Of the measurements that say something of it."""
+    if not isinstance(forecast, SequenceForecast):
+        return ("kernels",)
+    called = {bool(each.operator) for each in forecast.launches}
+    kinds: tuple[Kind, ...] = ("models", "operators") if True in called else ()
+    return (*kinds, "kernels") if False in called else kinds
+
+
+def evidence(forecast: Forecast, gpu: Gpu) -> str:
+    return evidence_note(gpu, kinds_of(forecast))
 
 
 def model_notes(forecast: Forecast) -> list[str]:

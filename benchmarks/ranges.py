@@ -1,0 +1,93 @@
+"""Scores the forecasts and their 80% ranges on the rows in a folder. Exits 1 if a target is missed.
+
+The rows are from `accuracy.py --rows`, `score_kept.py` and `refit.py --rows`.
+"""
+
+import argparse
+import json
+import sys
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import scored_rows
+import tomli_w
+from calibration import fit
+from calibration.intervals import Widths, of_time
+from calibration.report import report
+from calibration.rows import evidence_of, grouped, on_their_cards, program_of, weights_of
+from scored_rows import ScoredRow
+
+from kernelcast.gpus.evidence import EVIDENCE_FILE, Score, scores
+from kernelcast.ranges.doubts import WIDTHS, WIDTHS_FILE
+from kernelcast.support.files import write_whole
+
+_UNSEEN = "hecbench"
+"""Its `score` programs are outside every fit. Other tables have few, or share them with it."""
+_WIDTHS_HEAD = """\
+# What each cause adds to an 80% range at full exposure, as a natural logarithm.
+# `benchmarks/ranges.py --calibrate` writes the first table.
+
+"""
+_EVIDENCE_HEAD = """\
+# Written by `benchmarks/ranges.py --calibrate`.
+# The card, its architecture, the kind, rows, programs, and the median error.
+"""
+
+
+def calibrated(rows: Sequence[ScoredRow], assumed: Widths) -> dict[str, float]:
+    known = [row for row in rows if row.forecast_s]
+    fit_rows = [row for row in known if row.place.split == "fit"]
+    unseen = [x for x in known if (x.place.table, *x.place[3:]) == (_UNSEEN, "score", False)]
+    if not fit_rows or not unseen:
+        sys.exit(f"calibrating needs `fit` rows, and the `score` rows of {_UNSEEN}")
+    widths = fit.fitted(fit_rows, assumed)
+    factor, apart = fit.conformal_factor(unseen, widths), fit.cross_validated(unseen, widths)
+    blind = np.average(of_time(unseen)(widths).holds, weights=weights_of(unseen))
+    crossed = np.mean(
+        [
+            of_time(own)(fit.scaled(widths, apart[program])).holds.mean()
+            for program, own in grouped(unseen, program_of).items()
+        ]
+    )
+    print(f"From `fit` rows alone, the range holds {blind:.1%} of the unseen programs.")
+    print(f"They scale kernels' widths by {factor:.2f}. Cross-validated, it holds {crossed:.1%}.\n")
+    return fit.with_draws(fit_rows, fit.scaled(widths, factor))
+
+
+def write(widths: Widths, assumed: Widths, evidence: Sequence[Score]) -> dict[str, float]:
+    own = {cause: float(f"{x:.3g}") for cause, x in widths.items() if cause not in assumed}
+    text = _WIDTHS_HEAD + tomli_w.dumps({"calibrated": own, "assumed": assumed})
+    write_whole(WIDTHS_FILE, text.encode())
+    lines = "".join(f"    {json.dumps(each)},\n" for each in evidence)
+    write_whole(EVIDENCE_FILE, f"{_EVIDENCE_HEAD}scores = [\n{lines}]\n".encode())
+    return {**own, **assumed}
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", type=Path)
+    parser.add_argument(
+        "--calibrate", action="store_true", help="first rewrite the widths and the cards' scores"
+    )
+    parser.add_argument("--plot", type=Path, metavar="FILE.png", help="of the unseen kernels")
+    options = parser.parse_args()
+    if not (rows := scored_rows.read(options.rows)):
+        parser.error(f"{options.rows} holds no rows")
+    evidence = evidence_of(rows) if options.calibrate else scores()
+    rows, widths = on_their_cards(rows, evidence), WIDTHS
+    if options.calibrate:
+        assumed = tomllib.loads(WIDTHS_FILE.read_text())["assumed"]
+        widths = write(calibrated(rows, assumed), assumed, evidence)
+    scored = [row for row in rows if row.place.split == "score"]
+    if options.plot:
+        from calibration.plot import unseen_plot
+
+        own = [x for x in scored if x.place.table == _UNSEEN and not x.place.left_out]
+        write_whole(options.plot, unseen_plot([x for x in own if x.forecast_s], widths))
+    return 0 if report(scored, widths) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
