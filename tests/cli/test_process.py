@@ -32,7 +32,9 @@ def test_light_commands_load_no_numpy(line):
 
 def test_a_warm_forecast_loads_nothing_heavy(cli, saxpy_launch):
     cli.json(saxpy_launch)
-    assert not modules_loaded_by(saxpy_launch) & {"numba", "scipy", "matplotlib", "rich"}
+    heavy = {"numba", "scipy", "matplotlib", "rich", "pydantic", "elftools", "numpy.ma"}
+    unused = "operators", "forecaster.sequence", "launch_files.reader", "toolchain.triton.host"
+    assert not modules_loaded_by(saxpy_launch) & {*heavy, *(f"kernelcast.{x}" for x in unused)}
 
 
 def test_the_installed_script():

@@ -12,6 +12,7 @@ import typer
 from kernelcast import __version__
 from kernelcast.cli.completion import VARIABLE
 from kernelcast.cli.output import show_error, write
+from kernelcast.cli.plain_values import skip_plain_checks
 from kernelcast.errors import CompileError, KernelcastError
 from kernelcast.support.terminal import WIDTH
 
@@ -51,6 +52,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         command = typer.main.get_command(_app([named] if named else _COMMANDS))
         if VARIABLE in os.environ:  # Typer completes only if it adds these options
             command.params = [each for each in command.params if each.name == "version"]
+        skip_plain_checks(command)
         return command.main(words, "kernelcast", standalone_mode=False) or 0
     except KernelcastError as error:
         show_error(str(error), as_json, wrap=not isinstance(error, CompileError))

@@ -32,8 +32,6 @@ def predict(
 
     Any number may be an expression of --set names, -D names and sms, as in --grid 'cdiv(N,256)'.
     """
-    from kernelcast.forecaster.sweeps import parse_setting_sweeps, parse_sweep
-
     related.check_plot(plot, bool(sweeps), (file, *map(Path, gpus)))
     workload = complete_workload(launch, file, gpus[0])
     anchor = related.chosen_anchor(anchor_text)
@@ -46,7 +44,11 @@ def predict(
         )
     reports.check([file, *map(Path, (*gpus, (anchor_text or "").rpartition("=")[0]))])
     words = [*vars(setting).values(), launch.grid, launch.block, *(launch.args or ())]
-    axes = parse_setting_sweeps(sweeps or (), filter(None, words))
+    axes = {}
+    if sweeps:
+        from kernelcast.forecaster.sweeps import parse_setting_sweeps, parse_sweep
+
+        axes = parse_setting_sweeps(sweeps, filter(None, words))
     if sweeps and prices:
         raise KernelcastError("--price compares cards at one size; leave out --sweep")
     if not axes and (objective or max_slowdown is not None):

@@ -87,10 +87,11 @@ def show_settings(as_json: bool, sweep: "SettingSweep", plot: Path | None) -> No
 
 
 def show_forecast(as_json: bool, forecast: "Forecast", gpu: "Gpu", anchor: "Anchor | None") -> None:
-    from kernelcast.forecaster.view.anchor import anchored_document, anchored_text
     from kernelcast.forecaster.view.forecast import forecast_document, forecast_text
 
     result = kernelcast.anchored(forecast, gpu, anchor) if anchor else None
+    if result:
+        from kernelcast.forecaster.view.anchor import anchored_document, anchored_text
     if as_json:
         more = {"anchored": anchored_document(result)} if result else {}
         show(True, {**forecast_document(forecast, gpu), **more}, ())

@@ -4,6 +4,7 @@ import numpy as np
 
 from kernelcast.launch import Launch
 from kernelcast.support.arrays import Array
+from kernelcast.support.sorting import without
 
 
 def locate(launch: Launch, blocks: Array) -> tuple[Array, Array]:
@@ -21,7 +22,7 @@ def locate(launch: Launch, blocks: Array) -> tuple[Array, Array]:
 def completed(launch: Launch, blocks: Array) -> Array:
     """`blocks`, followed by the other blocks of their clusters."""
     members = np.add.outer(locate(launch, blocks)[0], _offsets(launch))
-    return np.concatenate([blocks, np.setdiff1d(members, blocks)])
+    return np.concatenate([blocks, without(members, blocks)])
 
 
 def count(launch: Launch) -> int:

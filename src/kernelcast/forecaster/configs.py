@@ -2,14 +2,16 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kernelcast.errors import CompileError, LaunchError
 from kernelcast.forecast import Forecast
 from kernelcast.forecaster.stages import forecast_launch
 from kernelcast.gpus import Gpu
-from kernelcast.workload.triton_launch import TritonRequest
 from kernelcast.workload.variants import Rejected, Variant, config_text
+
+if TYPE_CHECKING:
+    from kernelcast.workload.triton_launch import TritonRequest
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Ranking:
         return replace(first.forecast, assumptions=(note, *first.forecast.assumptions))
 
 
-def rank_variants(request: TritonRequest, gpu: Gpu, model: str) -> Ranking:
+def rank_variants(request: "TritonRequest", gpu: Gpu, model: str) -> Ranking:
     variants = request.variants(gpu.arch, gpu.sms)
     return ranking_of([forecast_variant(variant, gpu, model) for variant in variants])
 

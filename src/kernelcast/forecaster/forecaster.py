@@ -4,13 +4,10 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kernelcast.forecast import Forecast, SequenceForecast, partial_note
 from kernelcast.forecaster.configs import Ranked, Ranking, ranking_of
-from kernelcast.forecaster.edits import Editor
-from kernelcast.forecaster.handover import Turns, hand_over
-from kernelcast.forecaster.sequence import Workings, forecast_sequence
 from kernelcast.forecaster.stages import check_model, forecast_setting
 from kernelcast.forecaster.traces import TracedVariant, trace_entries
 from kernelcast.gpus import Gpu, load_gpu
@@ -20,6 +17,11 @@ from kernelcast.workload.captured_card import check_card
 from kernelcast.workload.inputs import Input, read_workload
 from kernelcast.workload.launches import Launches
 from kernelcast.workload.variants import Rejected
+
+if TYPE_CHECKING:
+    from kernelcast.forecaster.edits import Editor
+    from kernelcast.forecaster.handover import Turns
+    from kernelcast.forecaster.sequence import Workings
 
 _Variants = list[TracedVariant | Rejected]
 
@@ -64,8 +66,10 @@ class Forecaster:
             return self._sequence(gpu, self._chosen(gpu, model), model)[0]
         return _ranking(self._on(gpu)[1][0], gpu, model).best
 
-    def editor(self, gpu: Gpu) -> Editor:
+    def editor(self, gpu: Gpu) -> "Editor":
         """For a launch file. It starts from the last forecast, if that was on the same card."""
+        from kernelcast.forecaster.edits import Editor
+
         chosen = self._chosen(gpu, "sim")
         if not self._last or self._last[:2] != (gpu, "sim"):
             self._sequence(gpu, chosen, "sim")
@@ -110,12 +114,16 @@ class Forecaster:
     def _sequence(
         self, gpu: Gpu, chosen: Mapping[int, TracedVariant], model: str
     ) -> tuple[SequenceForecast, list[tuple[int, Setting]]]:
+        from kernelcast.forecaster.sequence import Workings, forecast_sequence
+
         kept = Workings()
         found = forecast_sequence(self._on(gpu)[0], self._turns(gpu, chosen), gpu, model, kept)
         self._last = gpu, model, kept
         return found
 
-    def _turns(self, gpu: Gpu, chosen: Mapping[int, TracedVariant]) -> Turns:
+    def _turns(self, gpu: Gpu, chosen: Mapping[int, TracedVariant]) -> "Turns":
+        from kernelcast.forecaster.handover import hand_over
+
         if (key := tuple(each.trace for each in chosen.values())) not in self._handed_over:
             self._handed_over[key] = hand_over(self._on(gpu)[0], chosen, gpu)
         return self._handed_over[key]

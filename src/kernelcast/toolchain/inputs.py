@@ -3,18 +3,18 @@
 import enum
 import re
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kernelcast.errors import KernelcastError
 from kernelcast.toolchain.binary import BuildOptions, KernelBinary
-from kernelcast.toolchain.compilers import compile_cuda
 from kernelcast.toolchain.described import split_described
-from kernelcast.toolchain.fatbin import HostBinary
 from kernelcast.toolchain.kernels import Built, describe_kernels, load_kernel
 from kernelcast.toolchain.module import Module
-from kernelcast.toolchain.ptx import is_ptx, ptx_target
-from kernelcast.toolchain.ptxas import compile_ptx
 from kernelcast.toolchain.source import Source, decode, normalise, read_file
 from kernelcast.toolchain.targets import Target
+
+if TYPE_CHECKING:
+    from kernelcast.toolchain.fatbin import HostBinary
 
 _DEFAULTS = BuildOptions()
 _HEAD_BYTES = 64
@@ -43,7 +43,7 @@ def build(
 def module_with(path: Path, card: Target, kernel: str | None, options: BuildOptions) -> Built:
     """The module of a file that holds this kernel."""
     opened = open_input(path, card, kernel, options)
-    return opened.module_with(kernel) if isinstance(opened, HostBinary) else opened
+    return opened if isinstance(opened, Built) else opened.module_with(kernel)
 
 
 def compile_source(
@@ -64,7 +64,7 @@ def list_kernels(path: Path, arch: str, options: BuildOptions = _DEFAULTS) -> li
     card = Target.parse(arch)
     best: dict[str, KernelBinary] = {}
     opened = open_input(path, card, None, options)
-    for built in opened.modules() if isinstance(opened, HostBinary) else [opened]:
+    for built in [opened] if isinstance(opened, Built) else opened.modules():
         for kernel in describe_kernels(built, card):
             best.setdefault(kernel.symbol, kernel)
     return sorted(best.values(), key=lambda kernel: (kernel.name, kernel.symbol))
@@ -72,9 +72,11 @@ def list_kernels(path: Path, arch: str, options: BuildOptions = _DEFAULTS) -> li
 
 def open_input(
     path: Path, card: Target, kernel: str | None, options: BuildOptions
-) -> Built | HostBinary:
+) -> "Built | HostBinary":
     """A host binary, whose modules are taken out on demand, or the one module of any other file."""
     if (kind := _kind(path)) is _Kind.HOST_BINARY:
+        from kernelcast.toolchain.fatbin import HostBinary
+
         return HostBinary(path, card, options)
     content = _CUPY_CHECKSUM.sub(b"", read_file(path))
     if kind is _Kind.CUBIN:
@@ -85,6 +87,8 @@ def open_input(
 
 def source_in(path: Path) -> Source | None:
     """None for PTX and binaries, and for a pipe, which can be read only once."""
+    from kernelcast.toolchain.ptx import is_ptx
+
     if path.is_fifo() or path.suffix == ".ptx" or _kind(path) is not _Kind.TEXT:
         return None
     _check_text(text := decode(read_file(path)), str(path))
@@ -94,6 +98,8 @@ def source_in(path: Path) -> Source | None:
 def built_for(path: Path) -> list[Target]:
     """The architectures that a file's code was built for; none for CUDA source."""
     from kernelcast.toolchain.cubin import Cubin
+    from kernelcast.toolchain.fatbin import HostBinary
+    from kernelcast.toolchain.ptx import is_ptx, ptx_target
 
     if path.is_fifo():
         return []
@@ -133,6 +139,10 @@ def _check_text(text: str, origin: str) -> None:
 
 
 def _compile(source: Source, card: Target, kernel: str | None, options: BuildOptions) -> Built:
+    from kernelcast.toolchain.compilers import compile_cuda
+    from kernelcast.toolchain.ptx import is_ptx
+    from kernelcast.toolchain.ptxas import compile_ptx
+
     _check_text(source.text, origin := str(source.path))
     if is_ptx(source.text) or source.path.suffix == ".ptx":
         return Built(compile_ptx(source.text, origin, card, options), origin)

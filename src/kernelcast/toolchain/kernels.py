@@ -9,8 +9,6 @@ from kernelcast.errors import KernelcastError
 from kernelcast.toolchain import binary
 from kernelcast.toolchain.binary import KernelBinary
 from kernelcast.toolchain.cache import CacheEntry, digest
-from kernelcast.toolchain.call_sites import has_misleading_lines, with_callers
-from kernelcast.toolchain.declarations import template_kernels
 from kernelcast.toolchain.listing import disassemble
 from kernelcast.toolchain.module import Module
 from kernelcast.toolchain.names import Demangled, demangle, select, unqualified
@@ -36,14 +34,20 @@ class Built:
 
 def load_kernel(built: Built, card: Target, wanted: str | None) -> KernelBinary:
     kernel, functions = choose_kernel(built, card, wanted)
-    misleading = has_misleading_lines(built.module.callers)
-    listing = disassemble(kernel.cubin, functions, ptx_lines=misleading)
-    if misleading:
-        listing = with_callers(listing, built.module.callers)
+    listing = _listing(kernel.cubin, functions, built.module.callers)
     compiled_as = built.module.source_path
     if compiled_as != built.source_path:  # a relative name, compiled in another folder
         listing = listing.replace(f'"{compiled_as}"', f'"{built.source_path}"')
     return replace(kernel, listing=listing)
+
+
+def _listing(cubin: bytes, functions: Sequence[tuple[int, str]], callers: str) -> str:
+    if callers:
+        from kernelcast.toolchain.call_sites import has_misleading_lines, with_callers
+
+        if has_misleading_lines(callers):
+            return with_callers(disassemble(cubin, functions, ptx_lines=True), callers)
+    return disassemble(cubin, functions)
 
 
 def choose_kernel(
@@ -108,6 +112,8 @@ def _with_origin(kernel: KernelBinary, module: Module) -> KernelBinary:
 
 def unused_templates(code: str, kernels: Iterable[Demangled]) -> list[str]:
     """The kernel templates that nothing instantiates."""
+    from kernelcast.toolchain.declarations import template_kernels
+
     compiled = {unqualified(kernel.name) for kernel in kernels}
     return [name for name in template_kernels(code) if name not in compiled]
 

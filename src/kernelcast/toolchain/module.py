@@ -5,11 +5,14 @@ import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kernelcast.toolchain.cache import CacheEntry, stamp
-from kernelcast.toolchain.flags import Flags
-from kernelcast.toolchain.includes import Includes
 from kernelcast.toolchain.source import Source, encode
+
+if TYPE_CHECKING:
+    from kernelcast.toolchain.flags import Flags
+    from kernelcast.toolchain.includes import Includes
 
 SCAFFOLD = "kernelcast_scaffold_"
 """Starts the name of each kernel or variable that kernelcast adds to what the user wrote."""
@@ -22,8 +25,8 @@ class Compilation:
     source: Source
     target: str
     cuda: int
-    flags: Flags
-    includes: Includes
+    flags: "Flags"
+    includes: "Includes"
     cuda_dirs: tuple[Path, ...]
     instance: str | None
     """The template instance to compile, such as `gemm<128,8>`."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kernelcast.support.arrays import Array
+from kernelcast.support.sorting import distinct
 from kernelcast.trace.survey import Survey, octaves
 
 _MOST_GROUPS = 8
@@ -48,7 +49,7 @@ def choose_blocks(survey: Survey, wanted: int) -> Sample:
             count = min(max(int(wanted * load[number] / load.sum()), 1), members.size)
             # Odd steps from the middle, so that every alignment of a tile is seen.
             steps = np.arange(count) * (members.size // count - 1 | 1)
-            picks = members[np.unique((members.size // 2 + steps) % members.size)]
+            picks = members[distinct((members.size // 2 + steps) % members.size)]
         else:
             mean = np.average(work[members], weights=survey.population[members])
             picks = members[[np.abs(work[members] - mean).argmin()]]

@@ -22,6 +22,7 @@ from kernelcast.emulator.notes import Notes
 from kernelcast.emulator.runs import BATCH_EFFORT, SECOND, START_EFFORT, batch_clusters
 from kernelcast.errors import TraceError
 from kernelcast.support.arrays import Array
+from kernelcast.support.sorting import distinct
 from kernelcast.trace.excerpt import instructions_by_row, site_spaces
 from kernelcast.trace.folds import Experience, FoldingRun
 from kernelcast.trace.origins import Origins
@@ -84,7 +85,9 @@ class Census:
         total = clusters.count(memory.launch)
         self.numbers = np.arange(min(total, _MOST_CLUSTERS))
         if total > _MOST_CLUSTERS:
-            self.numbers = np.union1d(spread_out(_MOST_CLUSTERS >> 3, total), self.origins.clusters)
+            self.numbers = distinct(
+                np.append(spread_out(_MOST_CLUSTERS >> 3, total), self.origins.clusters)
+            )
         self._begin()
 
     def _begin(self) -> None:
@@ -272,7 +275,7 @@ class Census:
             self.effort = self.effort or machine.core.effort / chosen.size
             # The grid's last is run because it tends to differ, so it stands for no other.
             usual = chosen != self.numbers.size - 1
-            for path in np.unique(self._path[chosen[usual]]).tolist():
+            for path in distinct(self._path[chosen[usual]]).tolist():
                 own, stratum = (self._path[chosen] == path) & usual, self._stratum(path)
                 stratum.counts = stratum.counts + counts[own].sum(0)
                 stratum.costs = stratum.costs + costs[own].sum(0)
@@ -296,7 +299,7 @@ class Census:
         """Clusters that were not run take the mean of their stratum's samples."""
         launch, left = self.memory.launch, np.flatnonzero(self.row == _UNKNOWN)
         paths, total = self._path[left], clusters.count(launch)
-        for path in np.unique(paths).tolist():
+        for path in distinct(paths).tolist():
             own, stratum = left[paths == path], self._strata[path]
             self.counts += stratum.counts * own.size / len(stratum.rows)
             self.costs += stratum.costs * own.size / len(stratum.rows)

@@ -16,6 +16,7 @@ from kernelcast.emulator.core.state import ADDRESSES, CHANNELS, CONTROL, MOST, P
 from kernelcast.emulator.core.waits import AT_END
 from kernelcast.emulator.machine import Machine
 from kernelcast.support.arrays import Array
+from kernelcast.support.sorting import distinct
 
 BOTH_ROLES = 1 << ADDRESSES | 1 << CONTROL
 _LONGEST_PERIOD = 1 << 17
@@ -118,7 +119,7 @@ def likely_periods(machine: Machine, loop: int) -> list[int]:
     values = np.abs(values) * ~np.isin(rows, steps["d"])
     fields = 2.0 ** np.frexp(values[:, steps["prim"] == Prim.AND].ravel())[1]
     found = np.r_[values[:, steps["prim"] == Prim.MAD].ravel(), fields]
-    found = np.unique(found[(found > 4) & (found < _LONGEST_PERIOD)]).astype(int).tolist()
+    found = distinct(found[(found > 4) & (found < _LONGEST_PERIOD)]).astype(int).tolist()
     return [*found[:4], math.lcm(*found[:4])]
 
 

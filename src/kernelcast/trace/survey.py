@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kernelcast.support.arrays import Array
+from kernelcast.support.sorting import distinct, median
 
 _ALL_BLOCKS = 4096
 _USUAL_WINDOW, _LONGEST_WINDOW, _WINDOW_ORIGINS = 1 << 13, 1 << 16, 1 << 19
@@ -42,12 +43,12 @@ def surveyed_blocks(total: int, reuse_distance: int, sites: int) -> tuple[Array,
     if total <= max(window + _SPREAD_BLOCKS + 1, _ALL_BLOCKS):
         return np.arange(total), total, np.ones(total)
     rest = total - 1 - window
-    spread = np.unique(window + spread_out(_SPREAD_BLOCKS, rest))
+    spread = distinct(window + spread_out(_SPREAD_BLOCKS, rest))
     population = np.concatenate([np.ones(window), np.full(spread.size, rest / spread.size), [1]])
     return np.concatenate([np.arange(window), spread, [total - 1]]), window, population
 
 
 def octaves(longest: Array, usual: float | None = None) -> Array:
     """How many times each is double the usual, which by default is their median."""
-    ratio = longest / (usual or np.median(longest))
+    ratio = longest / (usual or median(longest))
     return np.asarray(np.log2(np.maximum(ratio, 1)).astype(np.int64))

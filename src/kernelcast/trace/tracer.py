@@ -21,6 +21,7 @@ from kernelcast.sass.effects import Effects, Source
 from kernelcast.sass.kernel import Kernel
 from kernelcast.sass.opcodes import Space
 from kernelcast.support.arrays import Array
+from kernelcast.support.sorting import median, without
 from kernelcast.trace.block_groups import Sample, choose_blocks
 from kernelcast.trace.census import Census, ReadsBackError
 from kernelcast.trace.excerpt import instructions_by_row
@@ -252,8 +253,8 @@ def _survey(census: Census, blocks: Array, window: int, population: Array) -> Su
         blocks, population = np.arange(launch.blocks), np.ones(launch.blocks)
     elif blocks.size < launch.blocks:
         longest = work_of(blocks)[:, 1]
-        heaviness = octaves(work[..., 1].max(1), usual := float(np.median(longest)))
-        for degree in np.setdiff1d(heaviness[heaviness > 0], octaves(longest, usual)):
+        heaviness = octaves(work[..., 1].max(1), usual := median(longest))
+        for degree in without(heaviness[heaviness > 0], octaves(longest, usual)):
             if (heavy := np.flatnonzero(heaviness[census.row] == degree)).size:
                 rank = work[census.row[heavy[0]], :, 1].argmax()
                 block = clusters.members(launch, census.numbers[heavy[:1]])[0, rank]
@@ -299,7 +300,7 @@ def _timeline(census: Census, chosen: Array, work: Array) -> Timeline:
     error, timeline = recorded()
     if census.interacts and error > _UNLIKE and len(census.work) == clusters.count(launch):
         memory.reset()
-        others = np.setdiff1d(census.numbers, clusters.numbers_of(launch, chosen))
+        others = without(census.numbers, clusters.numbers_of(launch, chosen))
         size = batch_clusters(census.code, memory, census.concurrent_blocks)[0]
         machine = Machine(census.code, memory, size * launch.blocks_per_cluster)
         for first in range(0, others.size, size):

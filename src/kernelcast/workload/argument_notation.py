@@ -1,9 +1,7 @@
 """Kernel arguments as people write them, such as `f32[N]`, `n=4096` and `@x+256`."""
 
-import difflib
 import os
 import re
-import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -184,6 +182,8 @@ def _pointer(name: str, sign: str | None, rest: str | None, scope: Scope) -> Poi
             raise KernelcastError(f"a buffer is already named '{name}'; write just @{name}")
         scope.buffers[name] = memory(rest or "", scope)
     if name not in scope.buffers:
+        import difflib
+
         near = difflib.get_close_matches(name, scope.buffers, 1)
         hint = f"write '@{name}:f32[N]' at its first use, or list it under [buffers]"
         raise KernelcastError(
@@ -292,6 +292,8 @@ def _texture(parts: Sequence[str], scope: Scope) -> Texture:
 def _opened(path: Path) -> IO[bytes]:
     if path.suffix.lower() != ".npz":
         return path.open("rb")
+    import zipfile
+
     with zipfile.ZipFile(path) as archive:
         if len(names := archive.namelist()) != 1:
             raise KernelcastError(f"{path} holds {len(names)} arrays; save the one that is meant")

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias, TypedDict, TypeVar, get_args
 
 from kernelcast.errors import KernelcastError, LaunchError
 from kernelcast.launch import CacheState, Keyword
-from kernelcast.launch_files import KernelEntry, read_launch_file
+from kernelcast.launch_files import KernelEntry
 from kernelcast.toolchain import DEFAULT_CUDA
 from kernelcast.toolchain.triton import is_cache_folder, split_kernel_path
 from kernelcast.workload.notation import GivenArgument, Settings, Shape
@@ -112,6 +112,8 @@ def _of_file(path: Path) -> Workload:
 
 
 def _of_launch_file(path: Path) -> Workload:
+    from kernelcast.launch_files import read_launch_file
+
     def written(entry: KernelEntry) -> WrittenLaunch:
         file, folders = path.parent / entry.file, (path.parent / e for e in entry.include_dirs)
         placed: dict[str, Any] = {

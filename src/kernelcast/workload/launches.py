@@ -5,7 +5,7 @@ import re
 from collections import ChainMap
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from kernelcast.binding.arguments import in_order
 from kernelcast.errors import CompileError, InstallationError, KernelcastError, LaunchError
@@ -19,9 +19,10 @@ from kernelcast.workload.captured import with_stored_bits
 from kernelcast.workload.notation import Names, Settings, about
 from kernelcast.workload.numba_arrays import with_numba_arrays
 from kernelcast.workload.record import Workload, WrittenLaunch, option_of
-from kernelcast.workload.recorded_triton import changes_of, recompiled
-from kernelcast.workload.triton_launch import TritonRequest
 from kernelcast.workload.variants import Rejected, Variant, only_variant
+
+if TYPE_CHECKING:
+    from kernelcast.workload.triton_launch import TritonRequest
 
 MARK_TURNS = {mark: -number for number, mark in enumerate(MARKS, 1)}
 _USED, _DECLARED = re.compile(r"@(\w+)"), re.compile(r"@(\w+)\s*:")
@@ -149,6 +150,10 @@ class Launches:
             return [self._with_changes(self.kernels[index], variant, arch)]
 
     def _with_changes(self, entry: WrittenLaunch, recorded: Variant, arch: str) -> Variant:
+        if entry.triton is None:
+            return recorded
+        from kernelcast.workload.recorded_triton import changes_of, recompiled
+
         if not (changes := changes_of(entry, self._names(entry.defines))):
             return recorded
         if not self.workload.recompiles:
@@ -165,7 +170,9 @@ class Launches:
         with self.at(index):
             return only_variant(variants)
 
-    def _triton_request(self, index: int) -> TritonRequest:
+    def _triton_request(self, index: int) -> "TritonRequest":
+        from kernelcast.workload.triton_launch import TritonRequest
+
         self.workload.require_grids()
         entry, args = self.kernels[index], self.kernels[index].args
         if self.workload.stored:  # they may point into its buffers

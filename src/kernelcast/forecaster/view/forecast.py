@@ -11,8 +11,6 @@ from kernelcast.emulator.notes import STRAY
 from kernelcast.forecast import Forecast, Hotspot, SequenceForecast, partial_note
 from kernelcast.forecaster.rates import throughput
 from kernelcast.forecaster.view import verdict
-from kernelcast.forecaster.view.sequence import has_split, sequence_lines
-from kernelcast.forecaster.view.sequence_document import sequence_document
 from kernelcast.gpus import Gpu
 from kernelcast.gpus.view import occupancy_phrase, power_note
 from kernelcast.launch import Dim3
@@ -42,6 +40,8 @@ _SAME_TIME = 0.98
 
 def forecast_document(forecast: Forecast | None, gpu: Gpu) -> Document:
     """None is a launch that cannot run, whose main figures are null."""
+    from kernelcast.forecaster.view.sequence_document import sequence_document
+
     if forecast is None:
         return dict.fromkeys(_MAIN_FIGURES)
     own = (
@@ -82,6 +82,8 @@ def _is_one_kernel(total: SequenceForecast) -> bool:
 
 
 def _workload_lines(total: SequenceForecast, gpu: Gpu) -> list[str]:
+    from kernelcast.forecaster.view.sequence import has_split, sequence_lines
+
     shown = total.script_step or total
     facts = table([*verdict.workload_facts(total, gpu), *_power_facts(shown, gpu)])
     parts = [facts, sequence_lines(shown)] if has_split(shown) else [sequence_lines(shown), facts]

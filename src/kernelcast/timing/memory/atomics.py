@@ -9,6 +9,7 @@ from kernelcast.emulator.access_costs import AMOUNT, FIRST_LINE, LINES, SECTOR_B
 from kernelcast.sass.instruction import Operation
 from kernelcast.sass.opcodes import ATOMICS, Space
 from kernelcast.support.arrays import Array
+from kernelcast.support.sorting import distinct, without
 from kernelcast.timing.memory.placement import ABSENT, LINE_REGION_BITS, Placement
 from kernelcast.timing.memory.touches import stretch_weights
 from kernelcast.timing.setting import Setting
@@ -97,7 +98,7 @@ def _busiest(
     own, which, pair = np.unique(
         updates.block * places.size + place, return_index=True, return_inverse=True
     )
-    common = np.bincount(own % places.size) > max(np.unique(updates.block).size / 2, 1)
+    common = np.bincount(own % places.size) > max(distinct(updates.block).size / 2, 1)
     fixed = np.bincount(place, loads) * common
     sites = updates.site[place == fixed.argmax()]
     fixed = fixed.max() * _share_like_the_traced(trace, placement, int(sites[0]))
@@ -109,7 +110,7 @@ def _busiest(
     wave = trace.sample.stands_for[: setting.wave_blocks]
     by_block = np.bincount(pair, loads) / trace.sample.share[own // places.size]
     reached, weights, in_the_wave = [], [], 0.0
-    for block in np.unique(own // places.size):
+    for block in distinct(own // places.size):
         mine, others = np.flatnonzero(own // places.size == block), np.flatnonzero(wave == block)
         in_the_wave += by_block[mine].sum() * others.size
         mine = mine[np.argsort(-by_block[mine], kind="stable")[:_HOTTEST]]
@@ -131,7 +132,7 @@ def _busiest(
 def _share_like_the_traced(trace: Trace, placement: Placement, site: int) -> float:
     """Traced blocks that all start at one address meet there by chance, if the others do not."""
     origins = placement.origins[:, placement.column[site]]
-    traced, reaching = np.setdiff1d(origins[trace.sample.chosen], ABSENT), origins != ABSENT
+    traced, reaching = without(origins[trace.sample.chosen], ABSENT), origins != ABSENT
     if traced.size != 1:
         return 1.0
     return float(

@@ -12,6 +12,7 @@ import numpy as np
 from kernelcast.emulator.access_costs import SECTOR_BITS
 from kernelcast.sass.dependence import indirect_accesses
 from kernelcast.support.arrays import Array
+from kernelcast.support.sorting import distinct, median
 from kernelcast.timing.memory.l2_replay import (
     ABSENT_SECTORS,
     DIRTIED,
@@ -62,7 +63,7 @@ def scattered_accesses(setting: Setting, placement: Placement, touches: Touches)
         lines, block = records["entry"][part] >> SECTOR_BITS, touches.block[part]
         starts = np.flatnonzero(np.diff(block, prepend=-1))
         spans = list(map(_span, np.split(lines, starts[1:])))
-        if np.median(spans) < max(_WIDE * _span(lines), _FEWEST_LINES):
+        if median(spans) < max(_WIDE * _span(lines), _FEWEST_LINES):
             continue
         if starts.size > 1:
             origins = placement.origins[trace.sample.chosen, placement.column[site]]
@@ -82,7 +83,7 @@ def table_rates(
     setting: Setting, touches: Touches, scattered: Array, other_lines: float, capacity_bytes: float
 ) -> Array:
     """As `replay` gives them. `other_lines` is how many lines all other accesses bring in."""
-    regions = np.unique(touches.region[scattered & (touches.fresh > 0)])
+    regions = distinct(touches.region[scattered & (touches.fresh > 0)])
     tables = [_table(setting, touches, scattered & (touches.region == each)) for each in regions]
     room = capacity_bytes / 128
 

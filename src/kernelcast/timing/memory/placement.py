@@ -10,6 +10,7 @@ from kernelcast.sass.dependence import indirect_accesses
 from kernelcast.sass.opcodes import Space
 from kernelcast.support.arrays import Array
 from kernelcast.support.native import helper
+from kernelcast.support.sorting import median
 from kernelcast.trace import Trace
 from kernelcast.trace.survey import spread_out
 from kernelcast.trace.timeline import Timeline
@@ -78,7 +79,7 @@ def _guessed_lines(trace: Trace, site: int, blocks: Array, lines: Array, size: i
     if blocks.size >= _FEWEST_TO_FIT:
         (slope, start), span = np.polyfit(blocks, lines, 1), min(np.ptp(lines) + 1, size)
     steered, off = site in indirect_accesses(trace.kernel), np.abs(start + slope * blocks - lines)
-    if np.median(off) <= (_OFF_THE_LINE * span if steered else _OFF_BY_BLOCKS * abs(slope) + 1):
+    if median(off) <= (_OFF_THE_LINE * span if steered else _OFF_BY_BLOCKS * abs(slope) + 1):
         return np.asarray(slope * trace.survey.blocks, np.int64)
     return spread_out(trace.survey.blocks.size, span) if steered else None
 

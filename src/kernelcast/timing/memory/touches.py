@@ -14,6 +14,7 @@ from kernelcast.sass.instruction import reads_memory
 from kernelcast.sass.opcodes import Space
 from kernelcast.support.arrays import Array
 from kernelcast.support.native import compiled, helper
+from kernelcast.support.sorting import distinct
 from kernelcast.timing.memory.placement import LINE_REGION_BITS
 from kernelcast.timing.setting import Setting
 from kernelcast.trace import Trace
@@ -186,7 +187,7 @@ def _epochs(setting: Setting, records: Array) -> Array:
         span = timeline.step_access[[fold.start, fold.stop]]
         start, stop = np.searchsorted(records["access"], span)
         skipped_bytes = 128 * fold.repeats[records["row"][start:stop]].sum()
-        regions = np.unique(records["entry"][start:stop] >> SECTOR_BITS + LINE_REGION_BITS)
+        regions = distinct(records["entry"][start:stop] >> SECTOR_BITS + LINE_REGION_BITS)
         # Trips that go over a small table again, however many they are, sweep nothing else out.
         known = sum(sizes.get(n, math.inf) for n in regions.tolist())
         if min(skipped_bytes * setting.resident_blocks, known) > setting.l1_bytes:

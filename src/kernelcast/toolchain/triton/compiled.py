@@ -14,6 +14,7 @@ from kernelcast.toolchain.kernels import Built, load_kernel
 from kernelcast.toolchain.module import Module
 from kernelcast.toolchain.source import decode, read_file
 from kernelcast.toolchain.targets import Target
+from kernelcast.toolchain.triton.paths import cached_cubins
 
 _SCRATCH = ("global_scratch", "profile_scratch")
 _ENTRY = re.compile(r"^\s*tt\.func public @.*", re.MULTILINE)
@@ -95,19 +96,15 @@ def _c_type(declared: str) -> str | None:
     return _C_TYPES.get(re.split(r"\W", declared)[0])
 
 
-def is_cache_folder(path: Path) -> bool:
-    return path.is_dir() and bool(_cubins(path))
-
-
 def cached_kernels(folder: Path) -> dict[Path, Target]:
     """Each cubin in one entry of a Triton cache or in the whole cache, with its architecture."""
     with _reading_metadata(folder):
-        return {path: Target.parse(_arch(_metadata(path))) for path in _cubins(folder)}
+        return {path: Target.parse(_arch(_metadata(path))) for path in cached_cubins(folder)}
 
 
 def read_cache_folder(folder: Path, card: Target, wanted: str | None) -> Compiled:
     """The kernel in one entry of a Triton cache, or the only one of the whole cache that fits."""
-    every = _cubins(folder)
+    every = cached_cubins(folder)
     named = [path for path in every if wanted in (None, path.stem)]
     if not named:
         names = ", ".join(sorted({path.stem for path in every})[:_LISTED]) or "none"
@@ -151,8 +148,3 @@ def _reading_metadata(folder: Path) -> Iterator[None]:
 def _text_beside(cubin: Path, *suffixes: str) -> str:
     files = map(cubin.with_suffix, suffixes)
     return next((decode(read_file(each)) for each in files if each.exists()), "")
-
-
-def _cubins(folder: Path) -> list[Path]:
-    found = sorted(folder.glob("*.cubin")) or sorted(folder.glob("*/*.cubin"))
-    return [path for path in found if path.with_suffix(".json").exists()]

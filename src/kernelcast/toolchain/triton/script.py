@@ -19,12 +19,6 @@ from kernelcast.toolchain.triton.statements import names_read, needed_statements
 from kernelcast.toolchain.triton.tensors import ElementType
 
 
-def split_kernel_path(file: str | Path) -> tuple[Path, str | None]:
-    """`file.py::kernel` as its path and its name."""
-    path, colons, name = str(file).rpartition("::")
-    return (Path(path), name) if colons and not Path(file).exists() else (Path(file), None)
-
-
 def script_kernels(path: Path) -> dict[str, ast.FunctionDef]:
     """The `@triton.jit` functions that no other calls, in order of name. Nothing is run."""
     kernels = {
