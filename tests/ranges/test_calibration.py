@@ -1,0 +1,62 @@
+"""The calibration, on errors that are drawn with known widths."""
+
+import math
+
+import numpy as np
+import pytest
+import scored_rows
+from calibration import fit
+from calibration.intervals import of_time
+from calibration.report import report
+from calibration.rows import evidence_of, on_their_cards
+from scored_rows import Place, ScoredRow
+
+from kernelcast.ranges.doubts import WIDTHS
+
+TRUE = {"kernel": 0.05, "atomics": 0.9}
+EIGHTY = 1.2816
+"""Standard deviations within which four in five lie."""
+
+
+def drawn(count, seed, factor=1, card="a10", left_out=False):
+    random = np.random.default_rng(seed)
+    for number in range(count):
+        exposures = {"kernel": 1, "atomics": number % 2 * random.random()}
+        spread = factor * math.hypot(*(TRUE[k] * v for k, v in exposures.items()))
+        place = Place("hecbench", f"p{seed}.{number}", card, "score", left_out)
+        yield ScoredRow(place, math.exp(random.normal(0, spread / EIGHTY)), 1, exposures)
+
+
+def test_the_regression_finds_the_widths():
+    found = fit.fitted(list(drawn(1500, 0)), {})
+    assert {cause: found[cause] for cause in TRUE} == pytest.approx(TRUE, rel=0.12)
+    assert found["textures"] == pytest.approx(fit.PLAN["kernels"]["textures"])
+
+
+def test_programs_outside_the_fit_widen_a_range_that_is_too_narrow():
+    factor = fit.conformal_factor(list(drawn(1000, 1, factor=2)), TRUE)
+    others = of_time(list(drawn(1000, 2, factor=2)))
+    assert others(TRUE).holds.mean() < 0.55
+    assert others(fit.scaled(TRUE, factor)).holds.mean() == pytest.approx(0.8, abs=0.04)
+
+
+@pytest.mark.parametrize(("factor", "met"), [(0.5, False), (1, True), (2, False)])
+def test_a_range_that_is_too_wide_or_too_narrow_misses(capsys, factor, met):
+    assert report(list(drawn(1000, 3, factor)), TRUE) == met
+    assert ("MISSED" in capsys.readouterr().out) != met
+
+
+def test_a_card_that_is_left_out_has_no_evidence():
+    rows = [*drawn(99, 4), *drawn(3, 4, left_out=True)]
+    own, *_, left = on_their_cards(rows, evidence_of(rows))
+    assert (own.exposures["card"], left.exposures["card"]) == (0.1, 1)
+    assert (own.exposures["architecture"], left.exposures["architecture"]) == (0.1, 1)
+
+
+def test_rows_are_read_as_they_were_kept(tmp_path):
+    scored_rows.keep(tmp_path, "some", rows := list(drawn(3, 5)))
+    assert scored_rows.read(tmp_path) == rows
+
+
+def test_the_plan_names_shipped_widths():
+    assert {cause for group in fit.PLAN.values() for cause in group} < WIDTHS.keys()
