@@ -10,6 +10,8 @@ from kernelcast.support.sorting import without
 def locate(launch: Launch, blocks: Array) -> tuple[Array, Array]:
     """For each block, the first block of its cluster and its own rank."""
     corner, rank = np.zeros((2, blocks.size), np.int64)
+    if launch.blocks_per_cluster == 1:
+        return corner + blocks, rank
     stride = ranks = 1
     for extent, size in zip(launch.grid, launch.cluster, strict=True):
         at = blocks // stride % extent
@@ -49,6 +51,8 @@ def members(launch: Launch, numbers: Array) -> Array:
 
 def numbers_of(launch: Launch, blocks: Array) -> Array:
     """The cluster that each block is in."""
+    if launch.blocks_per_cluster == 1:
+        return blocks.astype(np.int64)
     places = zip(np.unravel_index(blocks, launch.grid, "F"), launch.cluster, strict=True)
     shape = [extent // size for extent, size in zip(launch.grid, launch.cluster, strict=True)]
     return np.asarray(np.ravel_multi_index([at // size for at, size in places], shape, order="F"))

@@ -15,7 +15,7 @@ from kernelcast.emulator.decoder import Code
 from kernelcast.emulator.memory import Memory
 from kernelcast.emulator.values import CTAID, RANK, TALLY, TID
 from kernelcast.sass.opcodes import Space
-from kernelcast.support.arrays import Array, zeros
+from kernelcast.support.arrays import Array, seldom_filled, zeros
 from kernelcast.support.native import bound
 
 DEEPEST_CALL = 256
@@ -73,7 +73,7 @@ class Machine:
         )
 
         def integers(*shape: int, dtype: type = np.int64) -> Array:
-            return np.zeros(shape, dtype)
+            return seldom_filled(shape, dtype)
 
         self.state = m = State(
             core=zeros(state.Core, 1),

@@ -1,22 +1,33 @@
 """Types for NumPy's arrays, and records that compiled loops and Python both read."""
 
 import functools
+import math
 import mmap
 from typing import Annotated, Any, Protocol, Self, TypeAlias, TypeVar, cast, get_args, overload
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
 _Number = TypeVar("_Number", int, float)
 _Record = TypeVar("_Record", covariant=True)
 _MAP_NORESERVE = 0x4000
+_LEAST_MAPPED_BYTES = 1 << 17
 
 
 def untouched(size_bytes: int) -> Array:
     """Zeros that cost no memory until they are written, however many they are."""
     flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE
     return np.frombuffer(mmap.mmap(-1, size_bytes + 1, flags), np.uint8)[:-1]
+
+
+def seldom_filled(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
+    """Zeros of which only a part may be written. NumPy's would be cleared in full where they reuse
+    freed memory, and elsewhere 2 MiB at a time."""
+    size_bytes = math.prod(shape) * np.dtype(dtype).itemsize
+    if size_bytes < _LEAST_MAPPED_BYTES:
+        return np.zeros(shape, dtype)
+    return untouched(size_bytes).view(dtype).reshape(shape)
 
 
 class Vector(Protocol[_Number]):

@@ -12,7 +12,7 @@ import numpy as np
 
 from kernelcast.emulator.access_costs import SECTOR_BITS, sector_count
 from kernelcast.sass.opcodes import ATOMICS
-from kernelcast.support.arrays import Array, Integers, Records, zeros
+from kernelcast.support.arrays import Array, Int32, Integers, Records, zeros
 from kernelcast.support.native import compiled, helper
 from kernelcast.timing.memory.drift import drift_shares
 from kernelcast.timing.memory.placement import ABSENT, Placement, within
@@ -44,12 +44,12 @@ _READS, _WRITES = 1, 2
 
 class _Line:
     tag: int
-    sectors: int
-    """Those present, and above them those dirty."""
     filled: int
     """The moment of its last fetch."""
     stamp: float
-    user: int
+    sectors: Int32
+    """Those present, and above them those dirty."""
+    user: Int32
     """The block that used it last."""
 
 

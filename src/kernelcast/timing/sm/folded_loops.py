@@ -54,12 +54,13 @@ def folded_loops(timeline: Timeline, work: Work) -> list[FoldedLoop]:
 def _kinds(timeline: Timeline, lengths: Array) -> list[int]:
     """For each fold, a number. Those of a loop that run and cost alike are priced together."""
     seen, kinds = defaultdict[int, list[Array]](list), []
+    by_pattern = timeline.patterns[..., WAVEFRONTS] + timeline.patterns[..., SECTORS]
     for fold in timeline.folds:
         steps, rows = slice(fold.start, fold.stop), fold.repeats > 0
         work = (timeline.lanes[steps][:, rows] > 0).sum(1) * lengths[steps]
         mix = np.bincount(timeline.step_block[steps], work, timeline.step_block.max() + 1)
         used = timeline.access_pattern[slice(*timeline.step_access[[fold.start, fold.stop]])]
-        costs = timeline.patterns[used][:, rows][..., [WAVEFRONTS, SECTORS]].sum()
+        costs = by_pattern[used][:, rows].sum()
         whole = max(mix.sum(), 1)
         own = np.r_[mix / whole, math.log2(1 + costs / whole)]
         apart = [np.abs(own - other).sum() for other in seen[fold.loop]]
