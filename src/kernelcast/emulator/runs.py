@@ -1,5 +1,7 @@
 """Runs a batch to its end, and says why if it cannot end."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from kernelcast.emulator.core.endings import GUESSES
@@ -65,10 +67,11 @@ class Run:
         self.machine, self.notes, self.complete = machine, notes, complete
         self.plan, self.core = machine.code.plan, machine.core
 
-    def finish(self) -> None:
+    def finish(self, check: Callable[[], None] = lambda: None) -> None:
+        """`check` is called now and then, and raises if the rest of the run is of no use."""
         self.core.most_effort = SECOND // 4  # so that Python sees a Ctrl-C
         while (event := self.machine.run()) is not Event.DONE and self.handle(event):
-            pass
+            check()
         self.notes.take(self.machine)
 
     def handle(self, event: Event) -> bool:

@@ -142,7 +142,7 @@ class Census:
     def _run(self, machine: Machine, complete: bool) -> None:
         memory, run = self.memory, FoldingRun(machine, self.notes, complete, self.experience)
         try:
-            run.finish()
+            run.finish(self._check_stores)
         except TraceError:
             self._check_stores()
             raise

@@ -20,7 +20,6 @@ from kernelcast.support.sorting import distinct
 
 BOTH_ROLES = 1 << ADDRESSES | 1 << CONTROL
 _LONGEST_PERIOD = 1 << 17
-_LANES = np.arange(32)
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,8 @@ class Moment:
         local = range(core.lowest_local - core.common_rows, core.own_rows)
         self.rows = np.array([*code.own_rows(live), *local])
         self.steers = np.isin(self.rows, [*code.own_rows(steering), *local])
-        self.values, self.marks = machine.file[:rows, self.rows], machine.marks[:rows, self.rows]
+        self.values = machine.file[:rows].take(self.rows, 1)
+        self.marks = machine.marks[:rows, self.rows]
         parked = m.parked[places]
         waits = [places, m.ready[places], parked, m.tickets[places] * (parked[:, AT_END] > 0)]
         waits += [m.depth[:rows], m.warps["cluster_parity"], self.rows]
@@ -77,19 +77,23 @@ class Moment:
 
     @property
     def known(self) -> Array:
-        return np.asarray((self.marks | self.marks >> 32)[..., None] >> _LANES & 1 == 0)
+        masks = np.ascontiguousarray(~(self.marks | self.marks >> 32), "<u4")
+        return np.unpackbits(masks[..., None].view(np.uint8), -1, bitorder="little").view(bool)
 
     def symbols_in(self, channel: int) -> Array:
         machine, rows = self.machine, self.machine.core.rows
-        moving = machine.moving[:rows, self.rows, None] >> channel & 1
-        return np.asarray(machine.symbols[channel, :rows][:, self.rows] * moving)
+        warps, places = np.nonzero(machine.moving[:rows, self.rows] >> channel & 1)
+        symbols = np.zeros(self.values.shape, np.int64)
+        symbols[warps, places] = machine.symbols[channel, warps, self.rows[places]]
+        return symbols
 
     def same_memory(self, other: "Moment") -> bool:
         pairs = zip(self.shared or (), other.shared or (), strict=True)
         return self.changes == other.changes and all(np.array_equal(*pair) for pair in pairs)
 
     def change_since(self, earlier: "Moment") -> Array:
-        return np.asarray((self.values - earlier.values).astype(np.int32) * self.known)
+        change = np.subtract(self.values, earlier.values, dtype=np.int32, casting="unsafe")
+        return np.multiply(change, self.known, out=change)
 
     def rate_since(self, earlier: "Moment", loop: int) -> Rate:
         first, last = float(earlier.trips[loop]), float(self.trips[loop])
@@ -102,17 +106,19 @@ class Moment:
 
     def digest(self) -> bytes:
         """Of all that decides what runs from here on."""
-        parts = [(self.values * self.known)[:, self.steers], *(self.shared or ())]
+        steering = (each.compress(self.steers, 1) for each in (self.values, self.known))
+        parts = [np.multiply(*steering), *(self.shared or ())]
         whole = self.position + str(self.changes).encode() + b"".join(x.tobytes() for x in parts)
-        return hashlib.blake2b(whole).digest()
+        return hashlib.sha256(whole).digest()
 
 
 def likely_periods(machine: Machine, loop: int) -> list[int]:
     """The numbers by which a loop multiplies or masks, as a remainder does by its divisor."""
     code, m = machine.code, machine.state
-    body = code.plan.kernel.flow.loops[code.headers[loop]].body
-    blocks = (m.blocks[code.plan.kernel.flow.rank[number]] for number in body)
-    steps = np.concatenate([code.steps[block.first_step : block.last_step] for block in blocks])
+    flow = code.plan.kernel.flow
+    ranks = [flow.rank[number] for number in flow.loops[code.headers[loop]].body]
+    spans = (m.blocks[name][ranks].tolist() for name in ("first_step", "last_step"))
+    steps = code.steps[:][np.concatenate(list(map(np.arange, *spans)))]
     warp = int(m.ready[machine.core.lowest].argmax())
     rows = np.stack([steps["a"], steps["b"]])
     values = m.file[rows + warp * machine.core.own_rows * (rows >= machine.core.common_rows), 0]
