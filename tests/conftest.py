@@ -25,6 +25,14 @@ def conservation():
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def one_process():
+    """The tests already fill the cores, and some count calls. Those of workers ask for them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("kernelcast.support.side_by_side._PATIENCE_S", float("inf"))
+        yield
+
+
 @pytest.fixture(scope="session")
 def data_dir() -> Path:
     """The folder of real measurements, which is not part of the repository."""

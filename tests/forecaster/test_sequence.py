@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from kernelcast.forecaster import traces
+from kernelcast.support import side_by_side, workers
 
 SOURCE = """struct Job { int n; const float* from; float* to; };
 __constant__ int limit;
@@ -178,3 +179,15 @@ def test_an_assumption_of_several_launches_is_listed_once(cli, command):
     launch = 'name = "{}"\nargs = ["@x", "@y", "N"]\nsymbols = {{ other = 1 }}'
     (assumption,) = cli.json(command(*map(launch.format, "ab")))["assumptions"]
     assert assumption.startswith("a, b: ") and "no variable named other" in assumption
+
+
+def test_workers_give_the_same_forecast_and_the_same_error(cli, command, monkeypatch):
+    given = 'kernel = "job"\nargs = ["{N, f32[N]:fill(1), @z}"]\nsymbols = { limit = 1000 }'
+    line = command(copy("y", "x"), 'kernel = "chunk"\nargs = ["@big", 64]', given, copy("z", "y"))
+    alone, received, receive = cli.json(line), [], traces.received
+    monkeypatch.setattr(workers, "usable_cores", lambda: 2)
+    monkeypatch.setattr(side_by_side, "_PATIENCE_S", 0)
+    monkeypatch.setattr(traces, "received", lambda *sent: received.append(1) or receive(*sent))
+    assert cli.json(line) == alone and len(received) == 3
+    too_large = copy("y", "x", "wide") + "\nblock = 2048"
+    assert "launch[2] (wide)" in cli.error(command(copy("z", "y"), too_large))

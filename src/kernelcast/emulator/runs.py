@@ -13,6 +13,7 @@ from kernelcast.emulator.memory import Memory
 from kernelcast.emulator.notes import WAIT, Notes
 from kernelcast.errors import TraceError
 from kernelcast.sass.instruction import Instruction
+from kernelcast.support.side_by_side import call_for_help
 
 SECOND = 100_000_000
 """Units of effort that take about a second. Budgets are set in effort, so that the same launch
@@ -72,6 +73,7 @@ class Run:
         self.core.most_effort = SECOND // 4  # so that Python sees a Ctrl-C
         while (event := self.machine.run()) is not Event.DONE and self.handle(event):
             check()
+            call_for_help()
         self.notes.take(self.machine)
 
     def handle(self, event: Event) -> bool:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 
 from kernelcast.binding.arguments import bind
 from kernelcast.emulator.memory import Pages
-from kernelcast.forecaster.traces import SharedTrace, TracedVariant
+from kernelcast.forecaster.traces import SharedTrace, TracedVariant, trace_of
 from kernelcast.gpus import Gpu
 from kernelcast.trace import Contents
 from kernelcast.trace.tracer import results_of
@@ -121,7 +121,7 @@ class _Walk:
             if not (variant := next((x for x in variants if isinstance(x, Variant)), None)):
                 variant = self.launches.only_variant(index, self._gpu.arch)
             with self.launches.at(index):
-                self._chosen[index] = TracedVariant(variant, SharedTrace(variant, self._gpu))
+                self._chosen[index] = TracedVariant(variant, trace_of(variant, self._gpu))
         traced, buffers = self._chosen[index], self._buffers(index)
         inputs = {n: self._versions[key] for n, key in buffers.items() if key in self._versions}
         needed: set[int] = set()
@@ -151,7 +151,7 @@ class _Walk:
         if (key := (index, *digests.items())) not in self._traces:
             variant = self._chosen[index].variant
             with self.launches.at(index):
-                self._traces[key] = TracedVariant(variant, SharedTrace(variant, self._gpu, left))
+                self._traces[key] = TracedVariant(variant, trace_of(variant, self._gpu, left))
         return self._traces[key]
 
     def _results(self, last: _Run) -> Contents:

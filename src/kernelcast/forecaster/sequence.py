@@ -1,5 +1,6 @@
 """Forecasts a sequence: each distinct launch once, for each state in which it finds L2."""
 
+import functools
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,6 +21,7 @@ from kernelcast.launch_files import LibraryEntry, Mode
 from kernelcast.launch_files.order import GRAPH_END, GRAPH_START
 from kernelcast.operators.host import operator_host_s, triton_host_s
 from kernelcast.operators.plans import passes_of
+from kernelcast.support.side_by_side import SideBySide
 from kernelcast.timing.memory.succession import Footprint, Shares, Span, resident_shares
 from kernelcast.timing.setting import Setting
 from kernelcast.workload.launches import MARK_TURNS, Launches
@@ -101,14 +103,18 @@ def stretches_of(
     counts = Counter((turn[0], simulated[turn]) for turn in found_in if turn[0] in steps)
     runs_of_code = Counter(_code(steps[number]) for number in order if number in steps)
     pace, parts, states, alone = kept.kernel_paces, [], [], len(order) == 1
+    unpaced: dict[Hashable, tuple[int, Setting]] = {}
     for number, shares in counts:
-        step, (index, traced) = steps[number], turns.distinct[number]
+        step, (index, _) = steps[number], turns.distinct[number]
         setting = step.trace.setting(gpu, None if alone else shares)
         if file.workload.cache == "cold" and runs_of_code[_code(step)] == 1:
             setting = replace(setting, is_new=True)
-        if (key := (step.trace, shares, alone)) not in pace:
-            with file.at(index):
-                pace[key] = paced_setting(setting, model)
+        states.append((index, setting))
+        if (step.trace, shares, alone) not in pace:
+            unpaced.setdefault((step.trace, shares, alone), (index, setting))
+    pace.update(_paces(file, unpaced, model))
+    for number, shares in counts:
+        step, (index, traced) = steps[number], turns.distinct[number]
         share = _resident_share(step.footprint, shares)
         own: dict[str, Any] = {} if alone else {"cache": "warm" if share > 0.5 else "cold"}
         if traced.borrowed_from is not None:
@@ -116,8 +122,7 @@ def stretches_of(
         notes = (f"the autotune config is {step.config}",) * bool(step.config)
         entry = file.kernels[index]
         host_s = 0 if entry.triton is None else triton_host_s(entry.compiled, gpu)
-        parts.append(Part(index, pace[key], share, host_s, own, notes))
-        states.append((index, setting))
+        parts.append(Part(index, pace[step.trace, shares, alone], share, host_s, own, notes))
     numbers, indices, runs = {x: n for n, x in enumerate(counts)}, list(operators), []
     called = _OperatorParts(file, gpu, operators, parts, kept.operator_paces)
     for turn, mode in zip(found_in, _modes(file, {*operators, *file.kernels}), strict=True):
@@ -126,6 +131,19 @@ def stretches_of(
         else:
             runs.append(called.number(indices[turn[0] - len(steps)], turn[1], mode))
     return Stretches(file, gpu, parts, runs), states
+
+
+def _paces(
+    file: Launches, states: Mapping[Hashable, tuple[int, Setting]], model: str
+) -> dict[Hashable, Paced]:
+    """Each state is an entry with its setting."""
+    jobs = {key: functools.partial(paced_setting, x, model) for key, (_, x) in states.items()}
+    found = {}
+    with SideBySide(jobs) as timing:
+        for key, (index, _) in states.items():
+            with file.at(index):
+                found[key] = timing.result(key)
+    return found
 
 
 class _OperatorParts:

@@ -15,6 +15,7 @@ import time
 import traceback
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection, wait
 from typing import Any, Protocol, TypeVar
@@ -26,6 +27,7 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 # Forking spares users' scripts the `__main__` guard, and workers the imports.
 _CONTEXT: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
 _LONGEST_WAIT_S = 3600.0
+_runs_task = ContextVar("runs_task", default=False)
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,11 @@ def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def is_in_task() -> bool:
+    """Whether this code is one task of a pool, which has already shared out the cores."""
+    return _runs_task.get() or multiprocessing.parent_process() is not None
 
 
 @dataclass(frozen=True)
@@ -134,6 +141,7 @@ def serve(work: Callable[[Any], Any], pipe: Connection, lifeline: int) -> None:
         wait([lifeline])
         os.killpg(os.getpid(), signal.SIGKILL)
 
+    _runs_task.set(True)
     threading.Thread(target=follow_parent, daemon=True).start()
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
@@ -175,7 +183,11 @@ class Processes:
         if not self._queue:
             raise RuntimeError("there is no task to wait for")
         job = self._queue.popleft()
-        return job.key, self._work(job.task)
+        token = _runs_task.set(True)
+        try:
+            return job.key, self._work(job.task)
+        finally:
+            _runs_task.reset(token)
 
     def close(self) -> None:
         for worker in (*self._running, *self._idle):

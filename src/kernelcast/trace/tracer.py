@@ -35,7 +35,7 @@ _RECORDING_EFFORT = SECOND // 4
 _EVERY_BLOCK = 1 << 16
 """Up to so many, blocks that were all run and that differ are all surveyed."""
 _UNLIKE = 0.1
-_COUNTER_BYTES = 16
+COUNTER_BYTES = 16
 
 
 @dataclass(frozen=True)
@@ -196,7 +196,7 @@ def _counters(census: Census, left: Contents) -> dict[int, str]:
     return {
         region: each.name
         for region, each in enumerate(memory.allocations)
-        if each.name in memory.symbols and each.size_bytes <= _COUNTER_BYTES
+        if each.name in memory.symbols and each.size_bytes <= COUNTER_BYTES
         if each.contents is None and region not in left
         if memory.regions[region].steers and memory.regions[region].written
     }

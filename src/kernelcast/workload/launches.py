@@ -1,9 +1,10 @@
 """A workload's entries as launches on one card. A mistake is reported with its option or key."""
 
 import contextlib
+import functools
 import re
 from collections import ChainMap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from kernelcast.errors import CompileError, InstallationError, KernelcastError, 
 from kernelcast.launch import Argument, Keyword, Launch, Pointer
 from kernelcast.launch_files import CopyEntry, LaunchFileError, expand_order
 from kernelcast.launch_files.order import MARKS, repeated
+from kernelcast.support.side_by_side import SideBySide
 from kernelcast.toolchain import BuildOptions, KernelBinary, build
 from kernelcast.workload import argument_notation, notation
 from kernelcast.workload.argument_notation import Memory, Scope
@@ -122,13 +124,36 @@ class Launches:
 
     def binary(self, index: int, arch: str, options: BuildOptions | None = None) -> KernelBinary:
         """Of a CUDA kernel, with the entry's own `options` by default."""
+        key, job = self._build(index, arch, options)
+        if key not in self._binaries:
+            with self.at(index):
+                self._binaries[key] = job()
+        return self._binaries[key]
+
+    def _build(
+        self, index: int, arch: str, options: BuildOptions | None = None
+    ) -> tuple[str, Callable[[], KernelBinary]]:
         entry, name = self.kernels[index], self.kernel_name(index)
         own = entry.options if entry.triton is None else BuildOptions()
         wanted = entry.file, arch, name, options or own
-        if (key := repr(wanted)) not in self._binaries:
-            with self.at(index):
-                self._binaries[key] = build(*wanted)
-        return self._binaries[key]
+        return repr(wanted), functools.partial(build, *wanted)
+
+    def all_variants(self, arch: str) -> dict[int, list[Variant | Rejected]]:
+        """Of each entry that runs."""
+        builds = {}
+        for index in self.running:
+            if not self.kernels[index].is_triton_source:
+                with contextlib.suppress(KernelcastError):  # `variants` raises it in its turn
+                    builds[index] = self._build(index, arch)
+        found = {}
+        with SideBySide(dict(builds.values())) as building:
+            for index in self.running:
+                if index in builds and (key := builds[index][0]) not in self._binaries:
+                    self.launch(index)  # a mistake in it is told before any compiler's
+                    with self.at(index):
+                        self._binaries[key] = building.result(key)
+                found[index] = self.variants(index, arch)
+        return found
 
     def variants(self, index: int, arch: str) -> list[Variant | Rejected]:
         """The compiled launch; for an autotuned Triton kernel, one for each config."""
