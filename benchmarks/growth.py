@@ -1,12 +1,16 @@
-"""Time and memory of reading an input of the usual size, and one ten times as large.
+"""Time and memory of a job of the usual size, and of one ten times as large.
 
 Each job needs work in proportion to its input, so a ratio near 10 is right and one near 100 is
-quadratic. Exits 1 if a ratio is over 20.
+quadratic. Exits 1 if a ratio is over 20. A whole command's ratio of times leaves out what it takes
+at a size of 1, which is mostly imports.
 """
 
 import argparse
 import gc
 import json
+import math
+import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -14,10 +18,19 @@ import tracemalloc
 from collections.abc import Callable
 from pathlib import Path
 
-from kernelcast import annotate, predict
+import numpy as np
+from speed import GPU, SOURCE, TILE
+
+from kernelcast import annotate, load_gpu, predict
+from kernelcast.emulator import execute
+from kernelcast.errors import MissingExtraError
+from kernelcast.launch import Launch
 from kernelcast.profiles import read_profile
+from kernelcast.sass import parse_kernel
 from kernelcast.sass.saved_listing import read_listings
 from kernelcast.scaling.table import read_scaling_table
+from kernelcast.toolchain import build
+from kernelcast.toolchain.locate import find_compiler
 from kernelcast.tuning.measured import read_measured
 from kernelcast.tuning.problem import read_problem
 from kernelcast.tuning.space import TuningSpace
@@ -25,6 +38,32 @@ from kernelcast.tuning.space import TuningSpace
 COPY = Path(__file__).parent.parent / "examples" / "copy.cu"
 MOST_RATIO = 20
 Job = Callable[[], object]
+Command = list[str | Path]
+
+PROGRAM = """
+#include <cstdlib>
+__global__ void scale(float* x, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) x[i] *= 2;
+}
+int main(int, char** words) {
+    float* x;
+    cudaMalloc(&x, 4 << 20);
+    for (int i = 0; i < atoi(words[1]); i++) scale<<<4096, 256>>>(x, (1 << 20) - 256 * (i % 8));
+    return cudaDeviceSynchronize();
+}
+"""
+MODEL = """
+import sys, torch
+with torch.device("cuda"):
+    layers = (torch.nn.TransformerEncoderLayer(768, 12, 3072) for _ in range(int(sys.argv[1])))
+    model, x = torch.nn.Sequential(*layers), torch.randn(1024, 8, 768)
+optimiser = torch.optim.AdamW(model.parameters())
+with torch.autocast("cuda", torch.bfloat16):
+    loss = model(x).sum()
+loss.backward()
+optimiser.step()
+"""
 
 
 def listing_text(instructions: int) -> str:
@@ -96,6 +135,33 @@ def tuning_space(path: Path, values: int) -> Job:
     return launches
 
 
+def emulator(path: Path, blocks: int) -> Job:
+    """The first rows of tiles of a product, with every result computed."""
+    kernel, n = parse_kernel(build(SOURCE, load_gpu(GPU).arch, "sgemm_tiled")), 20 * TILE
+    matrices = [np.ones((n, n), np.float32) for _ in range(3)]
+    launch = Launch((n // TILE, blocks * TILE // n, 1), (TILE, TILE, 1), (*matrices, n))
+    return lambda: execute(kernel, launch)
+
+
+def program(path: Path, launches: int) -> Command:
+    if not path.exists():
+        if not (nvcc := find_compiler("nvcc", 13)):
+            raise MissingExtraError("A CUDA program", "nvcc")
+        (source := path.with_suffix(".cu")).write_text(PROGRAM)
+        built, runtime = path.with_suffix(".o"), nvcc.parents[1] / "lib"
+        subprocess.run([nvcc, "-c", "-arch", load_gpu(GPU).arch, source, "-o", built], check=True)
+        subprocess.run(["g++", built, f"-L{runtime}", "-l:libcudart.so.13", "-o", path], check=True)
+    return [path, str(launches)]
+
+
+def model(path: Path, layers: int) -> Command:
+    """A training step of a transformer."""
+    (script := path.with_suffix(".py")).write_text(MODEL)
+    return [sys.executable, script, str(layers)]
+
+
+COMMANDS = {program: (5000, "launches"), model: (24, "layers")}
+"""Each is given to `kernelcast run`."""
 JOBS = {
     listing: (2000, "instructions"),
     annotated_listing: (1000, "instructions"),
@@ -104,6 +170,7 @@ JOBS = {
     scaling_table: (100, "kernels"),
     export: (1000, "launches"),
     tuning_space: (1000, "values"),
+    emulator: (40, "blocks"),
 }
 
 
@@ -122,18 +189,31 @@ def cost(job: Job) -> tuple[float, int]:
     return min(times_s), peak_bytes
 
 
+def run_cost(command: Command) -> tuple[float, int]:
+    """The processor time of all its processes, and the peak memory of the largest."""
+    run = [sys.executable, "-m", "kernelcast", "run", "--gpu", GPU, "--", *command]
+    process = subprocess.Popen(run, stdout=subprocess.DEVNULL)
+    _, status, used = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        sys.exit(f"the command failed with {process.returncode}")
+    return used.ru_utime + used.ru_stime, 1024 * used.ru_maxrss
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=[make.__name__ for make in JOBS])
+    parser.add_argument("--only", choices=[make.__name__ for make in JOBS | COMMANDS])
     only, worst = parser.parse_args().only, 0.0
     with tempfile.TemporaryDirectory() as folder:
-        for make, (size, unit) in JOBS.items():
+        for make, (size, unit) in (JOBS | COMMANDS).items():
             if only not in (None, make.__name__):
                 continue
-            path = Path(folder, make.__name__)
-            usual, large = (cost(make(path, count)) for count in (size, 10 * size))
-            slower, larger = large[0] / usual[0], large[1] / usual[1]
-            worst = max(worst, slower, larger)
+            path, measure, start_s = Path(folder, make.__name__), cost, 0.0
+            if make in COMMANDS:
+                measure, start_s = run_cost, min(run_cost(make(path, 1))[0] for _ in range(2))
+            usual, large = (measure(make(path, count)) for count in (size, 10 * size))
+            slower, larger = (large[0] - start_s) / (usual[0] - start_s), large[1] / usual[1]
+            worst = max(worst, slower if slower > 0 else math.inf, larger)
             print(
                 f"{make.__name__:18}{10 * size:7,} {unit:13}{large[0]:6.2f} s ({slower:4.1f}x)"
                 f"{large[1] / 2**20:7.1f} MiB ({larger:4.1f}x)",

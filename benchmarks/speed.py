@@ -1,17 +1,23 @@
-"""Times kernelcast on the GEMM and attention examples, against its targets. Exits 1 on a miss."""
+"""Times kernelcast on its examples and on public programs, against its targets. Exits 1 on a miss.
+
+A "build" is compiling and disassembling `sgemm_tiled` with no cache.
+"""
 
 import argparse
 import functools
 import os
 import random
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from downloads import cuxray_program
+from public_speed import public_times
 from tuning_speed import cold_s
 
 import kernelcast
@@ -20,12 +26,16 @@ from kernelcast.forecaster.stages import forecast_launch
 from kernelcast.launch import Buffer, Launch, TensorMap
 from kernelcast.launch_files import KernelEntry, LaunchFile, compact_order, write_launch_file
 from kernelcast.support.terminal import duration, size, table
+from kernelcast.support.workers import usable_cores
 from kernelcast.toolchain import BuildOptions, KernelBinary, build
 from kernelcast.toolchain.locate import find_compiler, find_utility
 
 SOURCE = Path(__file__).resolve().parents[1] / "examples" / "sgemm.cu"
 KERNEL, GPU, TILE = "sgemm_tiled", "rtx-3090", 32
 SMALL, LARGE = 4096, 16384
+PREDICT_OVER_CUXRAY, SGEMM_BUILDS, TENSOR_BUILDS = 0.40, 0.25, 0.8
+MEDIAN_BUILDS, SLOWEST_BUILDS = 2, 30
+DISTINCT_LAUNCHES, OVER_ONE_CORE = 40, 0.75
 MOST_GROWTH, MOST_MEMORY_BYTES = 1.5, 1 << 30
 TENSOR_GPU, TENSOR_SIDE, STAGES = "h100-sxm", 8192, 4
 HEADS, TOKENS, FEATURES = 32, 4096, 64
@@ -58,16 +68,11 @@ def tensor_launches(gpu: kernelcast.Gpu) -> list[tuple[str, KernelBinary, Launch
     return launches
 
 
-def tensor_times(folder: Path, repeats: int) -> list[tuple[str, float, float]]:
-    """For each tensor-core kernel, the time of trace and timing, and that of nvdisasm."""
-    gpu, times = kernelcast.load_gpu(TENSOR_GPU), []
-    for name, binary, launch in tensor_launches(gpu):
-        (cubin := folder / "tensor.cubin").write_bytes(binary.cubin)
-        forecast = functools.partial(forecast_launch, binary, launch, gpu)
-        disassemble = functools.partial(run, [find_utility("nvdisasm"), cubin])
-        own_s, nvdisasm_s = least_times([forecast, disassemble], repeats)
-        times.append((name, own_s, nvdisasm_s))
-    return times
+def tensor_times(repeats: int) -> list[tuple[str, float]]:
+    """For each tensor-core kernel, the time of trace and timing."""
+    launches = tensor_launches(gpu := kernelcast.load_gpu(TENSOR_GPU))
+    jobs = [functools.partial(forecast_launch, *launch, gpu) for _, *launch in launches]
+    return list(zip((name for name, _, _ in launches), least_times(jobs, repeats), strict=True))
 
 
 def sequence_times(folder: Path, repeats: int) -> list[tuple[str, float, float]]:
@@ -92,6 +97,18 @@ def sequence_times(folder: Path, repeats: int) -> list[tuple[str, float, float]]
     once_s, *times_s = least_times(jobs, repeats)
     titles = (f"{SEQUENCE_LAUNCHES:,} launches {name}" for name in list(orders)[1:])
     return [(title, time_s, once_s) for title, time_s in zip(titles, times_s, strict=True)]
+
+
+def core_times(folder: Path, repeats: int) -> list[float]:
+    """Those of `predict` on distinct launches: with all cores, and with one."""
+    entries = []
+    for n in range(SMALL, SMALL + TILE * DISTINCT_LAUNCHES, TILE):
+        shape, args = ((n // TILE, n // TILE), (TILE, TILE)), (*[f"f32[{n},{n}]"] * 3, n)
+        entries.append(KernelEntry(f"n{n}", str(SOURCE), *shape, args, KERNEL))
+    write_launch_file(path := folder / "distinct.toml", LaunchFile(tuple(entries)))
+    command = [Path(sys.executable).with_name("kernelcast"), "predict", path, "--gpu", GPU]
+    one_core = ["taskset", "--cpu-list", str(min(os.sched_getaffinity(0)))]
+    return least_times([lambda: run(command), lambda: run([*one_core, *command])], repeats)
 
 
 def predict_command(cubin: Path, n: int, verb: str = "predict") -> list[str | Path]:
@@ -130,15 +147,15 @@ def cuxray_environment(folder: Path) -> dict[str, str]:
     return {"CUXRAY_NO_FETCH": "1", "CUXRAY_TOOLCHAIN": str(folder)}
 
 
-def measure(binary: KernelBinary, cuxray: Path, folder: Path, repeats: int) -> bool:
+def measure(binary: KernelBinary, folder: Path, options: argparse.Namespace) -> bool:
+    cuxray, repeats = options.cuxray or cuxray_program(), options.repeats
     (cubin := folder / "sgemm.cubin").write_bytes(binary.cubin)
     forecast = functools.partial(forecast_launch, binary, gpu=kernelcast.load_gpu(GPU))
     environment = cuxray_environment(folder)
-    small_s, large_s, nvdisasm_s, predict_s, advise_s, cuxray_s, build_s = least_times(
+    small_s, large_s, predict_s, advise_s, cuxray_s, build_s = least_times(
         [
             lambda: forecast(sgemm_launch(SMALL)),
             lambda: forecast(sgemm_launch(LARGE)),
-            lambda: run([find_utility("nvdisasm"), cubin]),
             lambda: run(predict_command(cubin, SMALL)),
             lambda: run(predict_command(cubin, SMALL, "advise")),
             lambda: run([cuxray, "sched", cubin, "--kernel", KERNEL], environment),
@@ -149,18 +166,32 @@ def measure(binary: KernelBinary, cuxray: Path, folder: Path, repeats: int) -> b
     commands = (predict_command(cubin, n) for n in (SMALL, LARGE))
     peak_bytes = 1024 * max(int(run([sys.executable, "-c", PEAK_KIB, *each])) for each in commands)
 
+    def in_builds(what: str, time_s: float, builds: float) -> tuple[Any, ...]:
+        return what, time_s, builds * build_s, duration, f"{builds} x build"
+
+    of_cuxray = PREDICT_OVER_CUXRAY * cuxray_s, duration, f"{PREDICT_OVER_CUXRAY} x cuxray"
     growth = f"{MOST_GROWTH} x that at {SMALL}"
     checks = [
-        (f"Trace and timing, n = {SMALL}", small_s, nvdisasm_s, duration, "nvdisasm"),
+        in_builds(f"Trace and timing, n = {SMALL}", small_s, SGEMM_BUILDS),
         (f"Trace and timing, n = {LARGE}", large_s, MOST_GROWTH * small_s, duration, growth),
         ("Peak memory of predict", peak_bytes, MOST_MEMORY_BYTES, size, "fixed"),
-        ("The whole predict command", predict_s, cuxray_s, duration, "cuxray sched"),
+        ("The whole predict command", predict_s, *of_cuxray),
         ("The whole advise command", advise_s, 5 * predict_s, duration, "5 x predict"),
     ]
-    for name, own_s, reference_s in tensor_times(folder, repeats):
-        checks.append((name, own_s, 2 * reference_s, duration, "2 x nvdisasm"))
+    checks += (in_builds(name, own_s, TENSOR_BUILDS) for name, own_s in tensor_times(repeats))
     for name, own_s, once_s in sequence_times(folder, repeats):
         checks.append((name, own_s, 2 * once_s, duration, f"2 x their {KINDS} kinds"))
+    if (cores := usable_cores()) > 1:
+        all_s, one_s = core_times(folder, min(repeats, 3))
+        limit = OVER_ONE_CORE * one_s, duration, f"{OVER_ONE_CORE} x one core"
+        checks.append((f"{DISTINCT_LAUNCHES} distinct launches on {cores} cores", all_s, *limit))
+    if options.public:
+        times_s = public_times(*options.public, options.where)
+        slowest, median_s = max(times_s, key=times_s.get), statistics.median(times_s.values())
+        checks += [
+            in_builds(f"The median of {len(times_s)} public kernels", median_s, MEDIAN_BUILDS),
+            in_builds(f"The slowest, in {slowest[0]}", times_s[slowest], SLOWEST_BUILDS),
+        ]
     rows = [("what", "measured", "limit", "limit from", "target", "x build", "x cuxray")]
     for what, value, limit, text, source in checks:
         verdict = "met" if value <= limit else "MISSED"
@@ -170,6 +201,8 @@ def measure(binary: KernelBinary, cuxray: Path, folder: Path, repeats: int) -> b
     print(f"Caches warm, least of {repeats} runs. The ratios are to compiling and disassembling")
     print(f"{KERNEL} with no cache ({duration(build_s)}), and to cuxray ({duration(cuxray_s)}).\n")
     print(*table(rows, right=(1, 2)), sep="\n")
+    if not options.public:
+        print("\nPublic programs were not timed; give --public CAPTURES TABLE.")
     return all(value <= limit for _, value, limit, _, _ in checks)
 
 
@@ -177,13 +210,21 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=7)
     parser.add_argument("--cuxray", type=Path, help="an installed cuxray; by default pip gets one")
+    parser.add_argument(
+        "--public",
+        nargs=2,
+        type=Path,
+        metavar=("CAPTURES", "TABLE"),
+        help="a folder of launch files and a table of their kernels, as for 'kernelcast validate'",
+    )
+    parser.add_argument("--where", action="append", default=[], help="choose among its rows")
     options = parser.parse_args()
     if options.repeats < 1:
         parser.error("--repeats must be at least 1")
     try:
         binary = build(SOURCE, kernelcast.load_gpu(GPU).arch, KERNEL)
         with tempfile.TemporaryDirectory() as folder:
-            met = measure(binary, options.cuxray or cuxray_program(), Path(folder), options.repeats)
+            met = measure(binary, Path(folder), options)
     except kernelcast.KernelcastError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
