@@ -102,13 +102,15 @@ def show_forecast(as_json: bool, forecast: "Forecast", gpu: "Gpu", anchor: "Anch
 
 
 def show_comparison(as_json: bool, comparison: "Comparison", anchor: "Anchor | None") -> None:
+    from kernelcast.forecaster.answer import without_step
     from kernelcast.forecaster.view.anchor import anchored_cards_document, anchored_cards_text
     from kernelcast.forecaster.view.cards import comparison_document, comparison_text
 
-    results = [
-        kernelcast.anchored(card.forecast, card.gpu, anchor) if anchor and card.forecast else None
-        for card in comparison.cards
-    ]
+    results: list[Anchored | None] = [None] * len(comparison.cards)
+    for number, card in enumerate(comparison.cards):
+        if anchor and card.forecast:
+            raw = card.forecast if comparison.by_step else without_step(card.forecast)
+            results[number] = kernelcast.anchored(raw, card.gpu, anchor)
     if as_json:
         document = comparison_document(comparison)
         show(True, anchored_cards_document(document, results) if anchor else document, ())

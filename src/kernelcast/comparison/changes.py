@@ -76,6 +76,7 @@ def changes(old: SavedForecast, new: SavedForecast) -> tuple[Change, ...]:
         entries.append((abs(getattr(new, name) - getattr(old, name)), _moved(old, new, name)))
     entries.sort(key=lambda entry: -entry[0])
     wholes = _moved(old, new, "step_s", "peak_memory_bytes") * (len(after) > 1)
+    wholes += _moved(old, new, "time_s") * bool(old.script_step and new.script_step)
     return (*wholes, *(each for _, own in entries for each in own), *_ranked(notes))
 
 

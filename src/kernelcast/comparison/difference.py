@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from kernelcast.comparison.changes import Change, by_name, changes
-from kernelcast.comparison.gates import Gate, requirement_gates, slowdown_gate
+from kernelcast.comparison.gates import Gate, coverage_gates, requirement_gates, slowdown_gates
 from kernelcast.errors import KernelcastError
-from kernelcast.forecaster.saved import SavedForecast, read_saved
+from kernelcast.forecaster.saved import Figure, SavedForecast, read_saved
 
 _CONDITIONS = {
     "gpu": "card",
@@ -22,7 +22,7 @@ _CONDITIONS = {
 @dataclass(frozen=True)
 class Difference:
     time_ratio: float
-    """New over old."""
+    """New over old. This and the energy's are of one step if `by_step`."""
     energy_ratio: float | None
     changes: tuple[Change, ...]
     """Most important first."""
@@ -39,6 +39,18 @@ class Difference:
     @property
     def passed(self) -> bool:
         return all(gate.passed for gate in self.gates)
+
+    @property
+    def by_step(self) -> bool:
+        """Whether both forecasts are of scripts with a step."""
+        return bool(self.old.script_step and self.new.script_step)
+
+
+def compared(own: SavedForecast, other: SavedForecast) -> tuple[float, Figure]:
+    """The time and energy that go against `other`'s: of a step if both have one."""
+    if (step := own.script_step) and other.script_step:
+        return step.time_s, step.energy_j
+    return own.time_s, own.figures["energy_j"]
 
 
 def diff(
@@ -91,12 +103,20 @@ def diff(
 def _of_one_card(
     before: SavedForecast, after: SavedForecast, max_slowdown: float | None, require: list[str]
 ) -> Difference:
-    gates = [] if max_slowdown is None else [slowdown_gate(before, after, max_slowdown)]
+    for one, other in ((before, after), (after, before)):
+        if one.script_step and other.findings is not None:
+            raise KernelcastError(
+                "advise saves one step of a script, and predict and run save its whole run too; "
+                "make both files with the same command"
+            )
+    gates: list[Gate] = []
+    if max_slowdown is not None:
+        gates += [*slowdown_gates(before, after, max_slowdown), *coverage_gates(before, after)]
     for condition in require:
         gates += requirement_gates(before, after, condition)
-    was, now = before.figures["energy_j"], after.figures["energy_j"]
+    (old_s, was), (new_s, now) = compared(before, after), compared(after, before)
     return Difference(
-        time_ratio=after.time_s / before.time_s,
+        time_ratio=new_s / old_s,
         energy_ratio=float(now) / float(was) if was and now else None,
         changes=changes(before, after),
         gates=tuple(gates),
@@ -116,11 +136,16 @@ def _warnings(old: SavedForecast, new: SavedForecast) -> Iterator[str]:
     before, after = by_name(old), by_name(new)
     pairs = [(before[name][0], group[0]) for name, group in after.items() if name in before]
     for key, noun in _CONDITIONS.items():
-        compared = pairs if pairs and key in ("compiler", "flags") else [(old, new)]
-        for values in dict.fromkeys((a.conditions[key], b.conditions[key]) for a, b in compared):
+        matched = pairs if pairs and key in ("compiler", "flags") else [(old, new)]
+        for values in dict.fromkeys((a.conditions[key], b.conditions[key]) for a, b in matched):
             if values[0] != values[1]:
                 was, now = ("not recorded" if each is None else each or "none" for each in values)
                 yield f"the {noun} differs: {was} before, {now} now"
+    if old.script_step and new.script_step:
+        if len(set(counts := [old.script_step.count, new.script_step.count])) > 1:
+            yield "the number of steps differs: {:,.0f} before, {:,.0f} now".format(*counts)
+    elif old.script_step or new.script_step:
+        yield "only one forecast has a step, so whole runs are compared"
     if bool(old.launches) != bool(new.launches):
         yield "only one forecast is of a launch file, so totals are compared"
     elif not new.launches and old.name != new.name:

@@ -11,6 +11,7 @@ from kernelcast.comparison.changes import by_name, counterpart
 from kernelcast.errors import KernelcastError
 from kernelcast.forecaster.saved import Figure, SavedForecast
 from kernelcast.support.expressions import evaluate
+from kernelcast.support.terminal import counted
 
 _OLD = re.compile(r"\bold\.(?=[A-Za-z_])")
 
@@ -28,12 +29,24 @@ class Gate:
     """Its card, if the forecasts are for several."""
 
 
-def slowdown_gate(old: SavedForecast, new: SavedForecast, most: float) -> Gate:
+def slowdown_gates(old: SavedForecast, new: SavedForecast, most: float) -> list[Gate]:
+    """A long set-up would hide a slower step, and the step says nothing of the rest of the run."""
     if not 0 <= most < math.inf:
         raise KernelcastError("--fail-over is the slowdown to allow; give 0 or more, as in 5")
-    passed = new.time_s <= old.time_s * (1 + most) * (1 + 1e-12)
-    values = {"time_s": new.time_s, "old.time_s": old.time_s}
-    return Gate("fail-over", f"at most {100 * most:g}% slower", passed, values)
+
+    def gate(name: str, old_s: float, new_s: float, of: str = "") -> Gate:
+        passed = new_s <= old_s * (1 + most) * (1 + 1e-12)
+        values = {name: new_s, f"old.{name}": old_s}
+        return Gate("fail-over", f"at most {100 * most:g}% slower{of}", passed, values)
+
+    if not ((was := old.script_step) and (now := new.script_step)):
+        return [gate("time_s", old.time_s, new.time_s)]
+    run_s = new.time_s + (new.time_s - now.outside_s) * (was.count / now.count - 1)
+    steps = f" with {counted(round(was.count), 'step')}" * (was.count != now.count)
+    return [
+        gate("step_time_s", was.time_s, now.time_s, " in a step"),
+        gate("total_time_s", old.time_s, run_s, f" over the whole run{steps}"),
+    ]
 
 
 def requirement_gates(old: SavedForecast, new: SavedForecast, condition: str) -> Iterator[Gate]:
@@ -53,7 +66,29 @@ def requirement_gates(old: SavedForecast, new: SavedForecast, condition: str) ->
 
 def _names(launch: SavedForecast | None, whole: SavedForecast) -> dict[str, Figure]:
     own = launch.figures if launch else dict.fromkeys(whole.figures)
-    return {**own, "total_time_s": whole.time_s, "total_energy_j": whole.figures["energy_j"]}
+    step = whole.script_step
+    return {
+        **own,
+        "total_time_s": whole.time_s,
+        "total_energy_j": whole.figures["energy_j"],
+        "step_time_s": step.time_s if step else None,
+        "step_energy_j": step.energy_j if step else None,
+    }
+
+
+def coverage_gates(old: SavedForecast, new: SavedForecast) -> list[Gate]:
+    """Work that moves into calls with no forecast would otherwise pass for a saving."""
+    was, now = old.script_step, new.script_step
+    most = max(now.count / was.count, 1) if was and now else 1
+    added = {
+        name: count
+        for name, count in new.not_forecast.items()
+        if count > most * old.not_forecast.get(name, 0) * (1 + 1e-12)
+    }
+    values: dict[str, Figure] = {}
+    for name, count in added.items():
+        values |= {name: count, f"old.{name}": old.not_forecast.get(name, 0)}
+    return [Gate("fail-over", "no more calls without a forecast", False, values)] * bool(added)
 
 
 class _UnknownError(Exception):

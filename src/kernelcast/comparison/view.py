@@ -4,7 +4,7 @@ import re
 from dataclasses import asdict
 
 from kernelcast.comparison.changes import Change
-from kernelcast.comparison.difference import Difference
+from kernelcast.comparison.difference import Difference, compared
 from kernelcast.comparison.gates import Gate
 from kernelcast.forecaster.saved import Figure
 from kernelcast.support.documents import Document
@@ -32,6 +32,7 @@ _LABELS = {
     "shared_bytes": "shared memory per block",
     "spill_bytes": "spills per thread",
     "step_s": "time of a step",
+    "time_s": "time of the whole run",
     "total_s": "time",
     "warps_per_sm": "warps per SM",
 }
@@ -43,6 +44,7 @@ def difference_document(difference: Difference) -> Document:
     return {
         "time_ratio": difference.time_ratio,
         "energy_ratio": difference.energy_ratio,
+        "by_step": difference.by_step,
         "changes": [{**asdict(each), "text": change_text(each)} for each in difference.changes],
         "passed": difference.passed,
         "gates": [{**asdict(each), "text": gate_text(each)} for each in difference.gates],
@@ -71,13 +73,15 @@ def difference_markdown(difference: Difference) -> str:
 
 def headline(difference: Difference) -> str:
     old, new, ratio = difference.old, difference.new, difference.time_ratio
+    (old_s, old_j), (new_s, new_j) = compared(old, new), compared(new, old)
+    of = " a step" * difference.by_step
     if abs(ratio - 1) < 0.0005:
-        text = f"The same time: {duration(new.time_s)}"
+        text = f"The same time: {duration(new_s)}{of}"
     else:
         word = "Slower" if ratio > 1 else "Faster"
-        text = f"{word}: {_moved('time_s', old.time_s, new.time_s)}"
+        text = f"{word}: {_moved('time_s', old_s, new_s)}{of}"
     if difference.energy_ratio is not None:
-        text += f"; energy {_moved('energy_j', old.figures['energy_j'], new.figures['energy_j'])}"
+        text += f"; energy {_moved('energy_j', old_j, new_j)}"
     return text
 
 

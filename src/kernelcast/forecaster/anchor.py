@@ -12,7 +12,8 @@ from pathlib import Path
 
 from kernelcast.errors import KernelcastError
 from kernelcast.forecast import Forecast
-from kernelcast.forecaster.saved import opened
+from kernelcast.forecaster.answer import answer_of
+from kernelcast.forecaster.saved import opened, script_step
 from kernelcast.gpus import Gpu, shipped_gpus
 
 _NOISE = 0.04
@@ -40,6 +41,8 @@ class Anchor:
     utilisation: Mapping[str, float]
     forecast_s: float
     measured_s: float
+    is_step: bool = False
+    """Whether both times are of one step of a script."""
 
     def __post_init__(self) -> None:
         if not 0 < self.measured_s < math.inf:
@@ -47,17 +50,20 @@ class Anchor:
 
     @classmethod
     def of(cls, forecast: Forecast, measured_s: float) -> "Anchor":
+        """Of a script with a step, `measured_s` is the time of one step."""
+        whole, forecast = forecast, answer_of(forecast)
         return cls(
-            kernel=forecast.kernel,
+            kernel=whole.kernel,
             gpu=forecast.gpu,
             model=forecast.model,
-            cache=forecast.cache,
+            cache=whole.cache,
             limiter=forecast.limiter,
             registers=forecast.registers,
             warps_per_sm=forecast.occupancy.warps_per_sm,
             utilisation=dict(forecast.utilisation.items()),
             forecast_s=forecast.time_s,
             measured_s=measured_s,
+            is_step=forecast is not whole,
         )
 
     @property
@@ -68,7 +74,7 @@ class Anchor:
 
 @dataclass(frozen=True)
 class Anchored:
-    """A forecast's time after the correction."""
+    """A forecast's time after the correction; for a script with a step, that of the step."""
 
     time_s: float
     time_range_s: tuple[float, float]
@@ -96,17 +102,19 @@ def read_anchor(saved: str | Path, measured_s: float) -> Anchor:
     with opened(saved) as facts:
         if partial := facts.get("partial"):
             raise KernelcastError(f"{saved} cannot be an anchor, since {partial}; capture it whole")
+        timed = script_step(facts) or facts
         return Anchor(
             kernel=str(facts["kernel"]),
             gpu=str(facts["gpu"]),
             model=str(facts["model"]),
             cache=str(facts["cache"]),
-            limiter=str(facts["limiter"]),
+            limiter=str(timed["limiter"]),
             registers=_count(facts["registers"]),
             warps_per_sm=_count(facts["occupancy"] and facts["occupancy"]["warps_per_sm"]),
-            utilisation={name: _share(share) for name, share in facts["utilisation"].items()},
-            forecast_s=_positive(facts["time_s"]),
+            utilisation={name: _share(share) for name, share in timed["utilisation"].items()},
+            forecast_s=_positive(timed["time_s"]),
             measured_s=measured_s,
+            is_step=timed is not facts,
         )
 
 
@@ -114,6 +122,7 @@ def anchored(forecast: Forecast, gpu: Gpu, anchor: Anchor) -> Anchored:
     """`forecast`, which was made for `gpu`, corrected by the anchor."""
     cards = (gpu,) if gpu.id == anchor.gpu else shipped_gpus()
     home = next((card for card in cards if card.id == anchor.gpu), None)
+    cache, forecast = forecast.cache, answer_of(forecast)
     likeness = _likeness(forecast, anchor)
     anchor_launch_s = (home or gpu).launch_s
     if anchor.forecast_s > 2 * anchor_launch_s and anchor.measured_s > 1.5 * anchor_launch_s:
@@ -128,7 +137,7 @@ def anchored(forecast: Forecast, gpu: Gpu, anchor: Anchor) -> Anchored:
     factor, (low, high) = time_s / forecast.time_s, forecast.time_range_s
     # An unlike anchor brings an error of its own, as large as the forecast's.
     spread = math.sqrt(high / low) ** math.hypot(1, 1 - likeness)
-    warnings = tuple(_warnings(forecast, gpu, anchor, home))
+    warnings = tuple(_warnings(forecast, cache, gpu, anchor, home))
     return Anchored(time_s, (time_s / spread, time_s * spread), factor, likeness, warnings, anchor)
 
 
@@ -157,7 +166,9 @@ def _log_gap(one: int | None, other: int | None) -> float:
     return abs(math.log(one / other)) if one and other else 0.0
 
 
-def _warnings(forecast: Forecast, gpu: Gpu, anchor: Anchor, home: Gpu | None) -> Iterator[str]:
+def _warnings(
+    forecast: Forecast, cache: str, gpu: Gpu, anchor: Anchor, home: Gpu | None
+) -> Iterator[str]:
     doubt = "so its error may not carry over"
     if forecast.limiter != anchor.limiter:
         yield f"the anchor's limiter is {anchor.limiter}, not {forecast.limiter}, {doubt}"
@@ -167,12 +178,13 @@ def _warnings(forecast: Forecast, gpu: Gpu, anchor: Anchor, home: Gpu | None) ->
         yield f"the anchor's architecture is {home.arch} ({home.id}), not {gpu.arch}, {doubt}"
     if forecast.model != anchor.model:
         yield f"the anchor's model is {anchor.model}, not {forecast.model}, {doubt}"
-    if forecast.cache != anchor.cache:
-        yield f"the anchor's L2 was {anchor.cache}, not {forecast.cache}, {doubt}"
+    if cache != anchor.cache:
+        yield f"the anchor's L2 was {anchor.cache}, not {cache}, {doubt}"
     if not 1 / _SUSPECT_RATIO <= anchor.ratio <= _SUSPECT_RATIO:
         yield (
             f"the anchor's measured time is {anchor.ratio:.3g} times its forecast; "
-            "check the unit, and that both are of the same launch"
+            "check the unit, and that both are of "
+            + ("one step" if anchor.is_step else "the same launch")
         )
 
 

@@ -9,6 +9,7 @@ from typing import Unpack
 
 from kernelcast.errors import CompileError, KernelcastError
 from kernelcast.forecast import Forecast, SequenceForecast
+from kernelcast.forecaster.answer import all_have_steps, answer_of
 from kernelcast.forecaster.forecaster import Forecaster
 from kernelcast.forecaster.prediction import CardChoice
 from kernelcast.gpus import Gpu, load_gpu
@@ -66,15 +67,12 @@ class Comparison:
     @cached_property
     def by_step(self) -> bool:
         """Whether the cards are ranked by a script's step, which each of them then has."""
-        forecasts = (card.forecast for card in self.cards if card.forecast)
-        return all(isinstance(each, SequenceForecast) and each.script_step for each in forecasts)
+        return all_have_steps(card.forecast for card in self.cards)
 
     def ranked_by(self, card: ComparedCard) -> Forecast:
         """The card's forecast, or that of its step."""
-        own = card.forecast
-        step = own.script_step if self.by_step and isinstance(own, SequenceForecast) else None
-        assert own is not None
-        return step or own
+        assert card.forecast is not None
+        return answer_of(card.forecast) if self.by_step else card.forecast
 
     def cost_of(self, card: ComparedCard) -> float | None:
         """Of a million of what the cards are ranked by."""

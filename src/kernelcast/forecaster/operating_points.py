@@ -9,6 +9,7 @@ from typing import Literal, Protocol, TypeAlias, Unpack, cast, get_args
 
 from kernelcast.errors import KernelcastError
 from kernelcast.forecast import Forecast
+from kernelcast.forecaster.answer import answer_of
 from kernelcast.forecaster.forecaster import Forecaster
 from kernelcast.gpus import Gpu, adjusted, load_gpu
 from kernelcast.workload.inputs import Input, LaunchKeywords, read_workload
@@ -33,6 +34,11 @@ class OperatingPoint:
     """As it is set. The forecast has the clock that the power limit leaves."""
     forecast: Forecast
 
+    @property
+    def answer(self) -> Forecast:
+        """What it is judged by: the forecast, or that of a script's step."""
+        return answer_of(self.forecast)
+
 
 @dataclass(frozen=True)
 class SettingSweep:
@@ -50,15 +56,20 @@ class SettingSweep:
         allowed = (
             point for point in (self.default, *self.points) if self._within(point, max_slowdown)
         )
-        return min(allowed, key=lambda point: cost(point.forecast, objective or self.objective))
+        return min(allowed, key=lambda point: cost(point.answer, objective or self.objective))
+
+    @property
+    def by_step(self) -> bool:
+        """Whether the settings are judged by a script's step."""
+        return self.default.answer is not self.default.forecast
 
     @property
     def chosen(self) -> OperatingPoint:
         return self.best(self.objective, self.max_slowdown)
 
     def _within(self, point: OperatingPoint, slowdown: float | None) -> bool:
-        limit_s = self.default.forecast.time_s * (1 + (math.inf if slowdown is None else slowdown))
-        return point.forecast.time_s <= limit_s
+        limit_s = self.default.answer.time_s * (1 + (math.inf if slowdown is None else slowdown))
+        return point.answer.time_s <= limit_s
 
 
 class Costed(Protocol):

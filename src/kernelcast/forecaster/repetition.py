@@ -1,4 +1,7 @@
-"""Finds the step that a whole program repeats, between its set-up and its end."""
+"""Finds the step that a whole program repeats, between its set-up and its end.
+
+Time here is the calls' effort, which is the same on every card.
+"""
 
 import bisect
 import itertools
@@ -45,11 +48,11 @@ class Repetition(NamedTuple):
 
 
 def find_step(
-    calls: Sequence[Call], times_s: Sequence[float], buffers: Sequence[Buffers]
+    calls: Sequence[Call], efforts: Sequence[float], buffers: Sequence[Buffers]
 ) -> Repetition | None:
     """A training step ends with an optimiser's work. Any other ends with a call that recurs."""
     updates = [each.module == OPTIMISER for each in calls]
-    clock = [0.0, *itertools.accumulate(times_s)]
+    clock = [0.0, *itertools.accumulate(efforts)]
     ends = [n + 1 for n, own in enumerate(updates) if own and not any(updates[n + 1 : n + 2])]
     if found := _of_updates(calls, clock, ends):
         return found
@@ -63,10 +66,10 @@ def find_step(
     for count in sorted(by_count.keys() - {1})[:_MOST_TRIED]:
         alike = sorted(by_count[count], key=lambda each: -each[-1])[:_MOST_TRIED]
         found = next(filter(None, (_loop(calls, clock, each) for each in alike)), None)
-        if found and not _is_chore(found, calls, times_s) and not _is_layer(found, buffers):
+        if found and not _is_chore(found, calls, efforts) and not _is_layer(found, buffers):
             loops += [found] * (not _is_within_a_model(found, calls))
     for outer, inner in itertools.zip_longest(loops, loops[1:]):
-        if not inner or _adds_to(outer, inner, calls, times_s):
+        if not inner or _adds_to(outer, inner, calls, efforts):
             return outer
     return None
 
@@ -103,8 +106,8 @@ def _loop(
         )
 
     def is_mostly(members: frozenset[Call], step: range) -> bool:
-        more_s = sum(clock[n + 1] - clock[n] for n in step if calls[n] not in members)
-        return more_s <= _MOST_EXTRA * (clock[step.stop] - clock[step.start])
+        more = sum(clock[n + 1] - clock[n] for n in step if calls[n] not in members)
+        return more <= _MOST_EXTRA * (clock[step.stop] - clock[step.start])
 
     commonest = sorted(kinds, key=lambda kind: -len(kinds[kind]))[:_MOST_KINDS]
     members, alike = max(((each, akin(each)) for each in commonest), key=lambda pair: len(pair[1]))
@@ -127,8 +130,8 @@ def _loop(
 def _middle(steps: Sequence[range], clock: Sequence[float]) -> range:
     """Half of their time is in steps at least as long, so a short last batch is not chosen."""
     steps = sorted(steps, key=lambda x: clock[x.stop] - clock[x.start])
-    spent_s = list(itertools.accumulate(clock[x.stop] - clock[x.start] for x in steps))
-    return steps[bisect.bisect_left(spent_s, spent_s[-1] / 2)]
+    spent = list(itertools.accumulate(clock[x.stop] - clock[x.start] for x in steps))
+    return steps[bisect.bisect_left(spent, spent[-1] / 2)]
 
 
 def _start(calls: Sequence[Call], usual: range, stop: int) -> int:
@@ -142,13 +145,13 @@ def _start(calls: Sequence[Call], usual: range, stop: int) -> int:
     return stop
 
 
-def _is_chore(loop: Repetition, calls: Sequence[Call], times_s: Sequence[float]) -> bool:
+def _is_chore(loop: Repetition, calls: Sequence[Call], efforts: Sequence[float]) -> bool:
     """Whether it only goes over the parameters or the results of a model that runs once."""
     modules = {calls[n].module for n in loop.usual}
     if modules - {"", OPTIMISER}:
         return False
-    model_s = sum(time_s for call, time_s in zip(calls, times_s, strict=True) if call.module)
-    return OPTIMISER in modules or model_s > sum(times_s[loop.first : loop.last])
+    in_model = sum(effort for call, effort in zip(calls, efforts, strict=True) if call.module)
+    return OPTIMISER in modules or in_model > sum(efforts[loop.first : loop.last])
 
 
 def _is_layer(loop: Repetition, buffers: Sequence[Buffers]) -> bool:
@@ -171,8 +174,8 @@ def _is_within_a_model(loop: Repetition, calls: Sequence[Call]) -> bool:
 
 
 def _adds_to(
-    outer: Repetition, inner: Repetition, calls: Sequence[Call], times_s: Sequence[float]
+    outer: Repetition, inner: Repetition, calls: Sequence[Call], efforts: Sequence[float]
 ) -> bool:
     own = {calls[n] for n in inner.usual}
-    added_s = sum(times_s[n] for n in outer.usual if calls[n] not in own)
-    return added_s >= _LEAST_ADDED * sum(times_s[n] for n in outer.usual)
+    added = sum(efforts[n] for n in outer.usual if calls[n] not in own)
+    return added >= _LEAST_ADDED * sum(efforts[n] for n in outer.usual)

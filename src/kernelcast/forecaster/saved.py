@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -36,6 +36,17 @@ class Remark:
 
 
 @dataclass(frozen=True)
+class SavedStep:
+    """Of a script, whose answer it is."""
+
+    count: float
+    time_s: float
+    energy_j: float | None
+    outside_s: float
+    """Of the run, before the first step and after the last."""
+
+
+@dataclass(frozen=True)
 class SavedForecast:
     """Of a launch, a launch file, or an entry of one. What was not saved is None."""
 
@@ -59,6 +70,9 @@ class SavedForecast:
     step_s: float | None = None
     peak_memory_bytes: float | None = None
     fits: bool = True
+    script_step: SavedStep | None = None
+    not_forecast: Mapping[str, float] = field(default_factory=dict)
+    """How often each call that has no time is made."""
 
 
 @contextlib.contextmanager
@@ -134,7 +148,23 @@ def _forecast(facts: Any) -> SavedForecast:
         step_s=_number(facts["step"]["time_s"]) if facts.get("step") else None,
         peak_memory_bytes=_number(facts.get("peak_memory_bytes") or 0) or None,
         fits=facts.get("fits") is not False,
+        script_step=_step(step) if (step := script_step(facts)) else None,
+        not_forecast={str(x["name"]): _number(x["count"]) for x in facts.get("not_forecast") or ()},
     )
+
+
+def script_step(facts: Any) -> Any:
+    """The saved step, if it is the answer. A CUDA program's launches have no line or module."""
+    step = facts.get("step")
+    return step if step and (step["by_line"] or step["by_module"]) else None
+
+
+def _step(facts: Any) -> SavedStep:
+    count, time_s, joules = _number(facts["count"]), _number(facts["time_s"]), facts["energy_j"]
+    if not count * time_s:
+        raise ValueError("no step")
+    outside_s = _number(facts["setup_s"]) + _number(facts["after_s"])
+    return SavedStep(count, time_s, None if joules is None else _number(joules), outside_s)
 
 
 def _finding(facts: Any) -> Remark:

@@ -79,7 +79,7 @@ def forecast_sequence(
     peak_bytes = file.workload.peak_memory_bytes or _all_bytes(file, kept)
     common = (*turns.notes, *notes), spread, peak_bytes
     total = total_of(file, gpu, contents, *common)
-    if file.workload.whole_program and (repeated := stretches.step_of(total)):
+    if file.workload.whole_program and (repeated := stretches.step_of(total, kept.operators)):
         kept.repeated = repeated[0]
         step_forecast = total_of(file, gpu, stretches.contents(repeated[0]), *common)
         total = replace(total, step=replace(repeated[1], forecast=step_forecast))

@@ -7,8 +7,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from kernelcast.forecast import LibraryCall, RepeatedStep, SequenceForecast, SequenceLaunch
+from kernelcast.forecaster import effort
 from kernelcast.forecaster.copies import by_kind, timed_copies
 from kernelcast.forecaster.flush import after_one_flush, flushes
+from kernelcast.forecaster.operators import OperatorStep
 from kernelcast.forecaster.power_limit import Paced, Turn, powered_together
 from kernelcast.forecaster.repetition import Buffers, Call, find_step
 from kernelcast.forecaster.schedule import Piece, Schedule, schedule
@@ -98,13 +100,19 @@ class Stretches:
             )
         return Contents(launches, runs, copies, self._left_out(counts), found)
 
-    def step_of(self, whole: SequenceForecast) -> tuple[range, RepeatedStep] | None:
+    def step_of(
+        self, whole: SequenceForecast, operators: Mapping[int, OperatorStep]
+    ) -> tuple[range, RepeatedStep] | None:
         """With its places in the timeline. Its `forecast` is yet to be replaced."""
         line, turns = whole.timeline, [each for each in self.turns if each >= 0]
         assert line is not None
-        known = {turn: self._call(turn) for turn in set(turns)}
-        calls, buffers = zip(*map(known.__getitem__, turns), strict=True)
-        found = find_step(calls, list(map(max, line.card_s, line.host_s)), buffers)
+        copies_ns = {turn: effort.copy_ns(each) for turn, each, _ in self._copies}
+        known = {
+            turn: (*self._call(turn), copies_ns.get(turn) or self._effort_ns(turn, operators))
+            for turn in set(turns)
+        }
+        calls, buffers, efforts_ns = zip(*map(known.__getitem__, turns), strict=True)
+        found = find_step(calls, efforts_ns, buffers)
         if not found or all(line.launches[n] is None for n in found.usual):
             return None
         before_s, until_s = (
@@ -112,6 +120,14 @@ class Stretches:
         )
         after_s = line.starts_s[-1] + line.card_s[-1] - until_s
         return found.usual, RepeatedStep(found.steps, before_s, after_s, whole)
+
+    def _effort_ns(self, turn: int, operators: Mapping[int, OperatorStep]) -> int:
+        if turn < self._first_part:
+            return effort.CALL_NS
+        part = self._parts[turn - self._first_part]
+        if own := operators.get(part.index):
+            return effort.operator_ns(own.plan, sum(x.stop - x.start for x in own.footprint))
+        return effort.kernel_ns(part.launch.top.forecast.counts)
 
     def _call(self, turn: int) -> tuple[Call, Buffers]:
         workload = self._file.workload

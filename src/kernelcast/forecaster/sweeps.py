@@ -3,13 +3,15 @@
 import itertools
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Unpack
 
 from kernelcast.errors import CompileError, InstallationError, KernelcastError
 from kernelcast.forecast import Forecast
 from kernelcast.forecaster.anchor import Anchor, Anchored, anchored
+from kernelcast.forecaster.answer import all_have_steps, answer_of, without_step
 from kernelcast.forecaster.cards import distinct_cards
 from kernelcast.forecaster.forecaster import Forecaster
 from kernelcast.forecaster.operating_points import AXES
@@ -47,6 +49,22 @@ class Sweep:
     @property
     def points(self) -> list[SweepPoint]:
         return [point for curve in self.curves for point in curve]
+
+    @cached_property
+    def by_step(self) -> bool:
+        """Whether the answers and anchored times are of a script's step, which each then has."""
+        return all_have_steps(point.forecast for point in self.points)
+
+    @property
+    def answers(self) -> "Sweep":
+        """With each point's step as its forecast, if the sweep goes by the step."""
+        if not self.by_step:
+            return self
+        curves = (
+            (replace(x, forecast=x.forecast and answer_of(x.forecast)) for x in curve)
+            for curve in self.curves
+        )
+        return Sweep(self.name, tuple(map(tuple, curves)))
 
 
 def parse_sweep(text: str) -> tuple[str, tuple[float, ...]]:
@@ -150,8 +168,7 @@ def sweep(
         except KernelcastError as error:
             errors.append(error)
             return SweepPoint(value, card, reason=str(error))
-        corrected = anchored(forecast, card, anchor) if anchor else None
-        return SweepPoint(value, card, forecast, anchored=corrected)
+        return SweepPoint(value, card, forecast)
 
     points = []
     for card, value in itertools.product(cards, values):
@@ -163,6 +180,11 @@ def sweep(
             raise errors[0]
         at = next((n for n, each in enumerate(errors) if isinstance(each, CompileError)), 0)
         raise type(errors[at])(f"no value of {name} can run. At {points[at].value}: {errors[at]}")
+    by_step = all_have_steps(each.forecast for each in points)
+    for number, each in enumerate(points):
+        if anchor and each.forecast:
+            raw = each.forecast if by_step else without_step(each.forecast)
+            points[number] = replace(each, anchored=anchored(raw, each.gpu, anchor))
     starts = range(0, len(points), len(values))
     return Sweep(name, tuple(tuple(points[start : start + len(values)]) for start in starts))
 

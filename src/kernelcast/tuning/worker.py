@@ -14,6 +14,7 @@ from kernelcast.alternatives.recompiled import check_same_work
 from kernelcast.errors import CompileError, InstallationError, KernelcastError
 from kernelcast.forecast import Forecast
 from kernelcast.forecaster.admission import admit
+from kernelcast.forecaster.answer import answer_of
 from kernelcast.forecaster.forecaster import Forecaster
 from kernelcast.forecaster.stages import forecast_setting, prepare, with_required_cluster
 from kernelcast.gpus import Gpu
@@ -92,7 +93,7 @@ class BatchForecaster:
                 forecaster = Forecaster(moved(each.workload, self._here))
                 check_same_work(forecaster, each.gpu)
                 forecast = forecaster.forecast(each.gpu, self.model)
-                return _ranked(each.config, forecast, key_of(each.config))
+                return _ranked(each.config, answer_of(forecast), key_of(each.config))
             built[number] = self._build(each)
             return stored_outcome(self._entry(each, built[number]), each.config)
 

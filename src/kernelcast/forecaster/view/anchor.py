@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from kernelcast.forecast import Forecast, SequenceForecast
+from kernelcast.forecast import Forecast
 from kernelcast.forecaster.anchor import Anchor, Anchored
+from kernelcast.forecaster.answer import answer_of
 from kernelcast.forecaster.cards import Comparison
 from kernelcast.support.documents import Document
 from kernelcast.support.terminal import duration, paragraph, percent, table
@@ -12,7 +13,7 @@ from kernelcast.toolchain.names import short
 
 
 def anchored_document(result: Anchored) -> Document:
-    shown = ("kernel", "gpu", "limiter", "forecast_s", "measured_s")
+    shown = ("kernel", "gpu", "limiter", "forecast_s", "measured_s", "is_step")
     anchor = {name: getattr(result.anchor, name) for name in shown}
     return {**asdict(result), "anchor": anchor}
 
@@ -20,10 +21,10 @@ def anchored_document(result: Anchored) -> Document:
 def anchored_text(forecast: Forecast, result: Anchored) -> list[str]:
     """The lines that go above the raw forecast."""
     low, high = map(duration, result.time_range_s)
-    has_step = isinstance(forecast, SequenceForecast) and forecast.script_step is not None
+    raw = answer_of(forecast)
     return [
-        f"{duration(result.time_s)} anchored (80% range {low} to {high}), "
-        f"{duration(forecast.time_s)} raw" + ", for the whole run" * has_step,
+        f"{duration(result.time_s)}{' a step' * (raw is not forecast)} anchored "
+        f"(80% range {low} to {high}), {duration(raw.time_s)} raw",
         *anchor_note(result.anchor),
         f"The correction is {result.factor - 1:+.1%}, "
         f"at a likeness to the anchor of {percent(result.likeness)}.",
@@ -43,7 +44,11 @@ def anchored_cards_document(raw: Document, results: Sequence[Anchored | None]) -
 
 def anchored_cards_text(comparison: Comparison, results: Sequence[Anchored | None]) -> list[str]:
     """The lines that go above a comparison of cards."""
-    pairs = zip((x.forecast if x.can_run else None for x in comparison.cards), results, strict=True)
+    pairs = zip(
+        (comparison.ranked_by(x) if x.can_run else None for x in comparison.cards),
+        results,
+        strict=True,
+    )
     ranked = sorted(
         ((raw, result) for raw, result in pairs if raw and result), key=lambda pair: pair[1].time_s
     )
@@ -54,8 +59,7 @@ def anchored_cards_text(comparison: Comparison, results: Sequence[Anchored | Non
         for raw, result in ranked
     ]
     return [
-        f"Fastest when anchored: {rows[0][0]}, at {rows[0][1]}"
-        + " for the whole run" * comparison.by_step,
+        f"Fastest when anchored: {rows[0][0]}, at {rows[0][1]}" + " a step" * comparison.by_step,
         *anchor_note(ranked[0][1].anchor),
         "",
         *table([("GPU", "Anchored", "Raw", "Likeness"), *rows], right=(1, 2, 3)),
@@ -67,5 +71,6 @@ def anchored_cards_text(comparison: Comparison, results: Sequence[Anchored | Non
 def anchor_note(anchor: Anchor) -> list[str]:
     return paragraph(
         f"Anchor: {short(anchor.kernel)} on {anchor.gpu}, forecast at "
-        f"{duration(anchor.forecast_s)} and measured at {duration(anchor.measured_s)}."
+        f"{duration(anchor.forecast_s)}{' a step' * anchor.is_step} "
+        f"and measured at {duration(anchor.measured_s)}."
     )

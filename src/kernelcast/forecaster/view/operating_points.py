@@ -37,6 +37,7 @@ def settings_document(sweep: SettingSweep) -> Document:
         "sweep": ",".join(sweep.axes),
         "kernel": sweep.default.forecast.kernel,
         "gpu": sweep.default.gpu.id,
+        "by_step": sweep.by_step,
         "objective": sweep.objective,
         "max_slowdown": sweep.max_slowdown,
         "best": _entry(sweep.chosen),
@@ -56,7 +57,7 @@ def settings_text(sweep: SettingSweep) -> list[str]:
         for other in ("energy", "edp"):
             if other != sweep.objective or sweep.max_slowdown is not None:
                 lines += paragraph(f"Least {_GOALS[other]}: {_choice(sweep, sweep.best(other))}")
-    cost = cost_phrase(default)
+    cost = cost_phrase(sweep.default.answer) + " a step" * sweep.by_step
     lines += paragraph(f"{short(default.kernel)} on {gpu.name}, against its default of {cost}")
     headings = [*(LABELS[axis] for axis in sweep.axes), "Runs at", "Time", "Power", "Energy"]
     rows = [[*headings, "Limiter"], *(_row(sweep, point) for point in sweep.points)]
@@ -79,11 +80,14 @@ def _entry(point: OperatingPoint) -> Document:
     keys = "core_mhz time_s time_range_s power_w power_range_w energy_j energy_range_j"
     keys += " power_capped limiter"
     setting = {axis: getattr(point.gpu, axis) for axis in LABELS}
-    return {"setting": setting, **{key: getattr(point.forecast, key) for key in keys.split()}}
+    whole, step = (
+        {key: getattr(each, key) for key in keys.split()} for each in (point.forecast, point.answer)
+    )
+    return {"setting": setting, **whole, "step": None if point.answer is point.forecast else step}
 
 
 def _choice(sweep: SettingSweep, point: OperatingPoint) -> str:
-    own, default = point.forecast, sweep.default.forecast
+    own, default = point.answer, sweep.default.answer
     if point is sweep.default:
         return "the default setting"
     setting = " and ".join(_PHRASES[axis].format(getattr(point.gpu, axis)) for axis in sweep.axes)
@@ -94,7 +98,7 @@ def _choice(sweep: SettingSweep, point: OperatingPoint) -> str:
 
 
 def _row(sweep: SettingSweep, point: OperatingPoint) -> list[str]:
-    forecast = point.forecast
+    forecast = point.answer
     return [
         *(f"{getattr(point.gpu, axis):g}" for axis in sweep.axes),
         f"{forecast.core_mhz:.0f} MHz",

@@ -37,7 +37,7 @@ def settings_plot(sweep: SettingSweep, file_format: str) -> bytes:
             ([sweep.chosen], "*", "best", "crimson"),
         ]
         for points, style, label, colour in shown:
-            heights = [scale * (getattr(point.forecast, key) or math.nan) for point in points]
+            heights = [scale * (getattr(point.answer, key) or math.nan) for point in points]
             across = [getattr(point.gpu, first) for point in points]
             size = 13 if style == "*" else 7
             axes.plot(across, heights, style, label=label, color=colour, markersize=size)
@@ -46,5 +46,6 @@ def settings_plot(sweep: SettingSweep, file_format: str) -> bytes:
     panels[-1].set_xlabel(LABELS[first])
     panels[0].legend(fontsize=8, ncols=2)
     subject = f"{short(sweep.default.forecast.kernel):.160} on {sweep.default.gpu.name}: forecasts"
+    subject += " of one step" * sweep.by_step
     panels[0].set_title(textwrap.fill(subject, 90), fontsize=10, parse_math=False)
     return rendered(figure, file_format)

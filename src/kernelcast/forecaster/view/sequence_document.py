@@ -9,7 +9,7 @@ from kernelcast.support.documents import Document
 _OF_ONE_LAUNCH = ("grid", "block", "registers", "spill_bytes", "shared_bytes", "occupancy")
 _OF_A_STEP = (
     "time_s", "time_range_s", "kernel_time_s", "energy_j", "power_w", "limiter", "host_wait_s",
-    "gaps_s", "copies", "not_forecast", "power_range_w", "energy_range_j", "doubts",
+    "gaps_s", "copies", "not_forecast", "power_range_w", "energy_range_j", "doubts", "utilisation",
 )  # fmt: skip
 
 

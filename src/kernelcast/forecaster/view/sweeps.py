@@ -14,18 +14,24 @@ from kernelcast.toolchain.names import short
 
 
 def sweep_document(sweep: Sweep) -> Document:
-    return {"sweep": sweep.name, "points": [_entry(point) for point in sweep.points]}
+    return {
+        "sweep": sweep.name,
+        "by_step": sweep.by_step,
+        "points": list(map(_entry, sweep.points)),
+    }
 
 
 def sweep_text(sweep: Sweep) -> list[str]:
     rows = [(str(point.value), point.forecast) for point in sweep.points if point.forecast]
     _, first = rows[0]
-    lines = [line for curve in sweep.curves for line in _answer(sweep, curve)]
+    curves = sweep.answers.curves
+    lines = [line for curve in curves for line in _answer(sweep, curve)]
     lines += paragraph(f"{short(first.kernel)}, {first.cache} L2")
     if anchored := next((point.anchored for point in sweep.points if point.anchored), None):
         lines += anchor_note(anchored.anchor)
-    for curve in sweep.curves:
-        lines += ["", *paragraph(curve[0].gpu.name), *_table(sweep.name, curve, bool(anchored))]
+    for curve in curves:
+        title = curve[0].gpu.name + ", for one step" * sweep.by_step
+        lines += ["", *paragraph(title), *_table(sweep.name, curve, bool(anchored))]
     lines += assumption_lines(rows, f"At {sweep.name} =")
     lines += ["", f"These figures are forecasts, not measurements (model {first.model})."]
     cards = [curve[0].gpu for curve in sweep.curves]
@@ -45,7 +51,7 @@ def _entry(point: SweepPoint) -> Document:
 
 def _answer(sweep: Sweep, curve: Sequence[SweepPoint]) -> list[str]:
     times = [
-        f"{duration(result.time_s)} at {sweep.name}={point.value}"
+        f"{duration(result.time_s)}{' a step' * sweep.by_step} at {sweep.name}={point.value}"
         for point in curve
         if (result := point.anchored or point.forecast)
     ]

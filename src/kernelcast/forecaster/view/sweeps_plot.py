@@ -21,6 +21,9 @@ _LEAST_LOGARITHMIC_SPAN = 8
 
 def sweep_plot(sweep: Sweep, file_format: str) -> bytes:
     """Time above and the achieved rate below. Colours tell cards apart, and markers limiters."""
+    whole = next(point.forecast for point in sweep.points if point.forecast)
+    subject = f"{short(whole.kernel)}, {'one step' if sweep.by_step else f'{whole.cache} L2'}"
+    sweep = sweep.answers
     forecasts = [point.forecast for point in sweep.points if point.forecast]
     limiters = dict.fromkeys(forecast.limiter for forecast in forecasts)
     markers = {name: _MARKERS[rank % len(_MARKERS)] for rank, name in enumerate(limiters)}
@@ -53,7 +56,7 @@ def sweep_plot(sweep: Sweep, file_format: str) -> bytes:
         axes.grid(color="0.88", linewidth=0.5)
     for text in times.legend(fontsize=8).get_texts():
         text.set_parse_math(False)
-    title = f"{short(forecasts[0].kernel)}, {forecasts[0].cache} L2: forecasts with their 80% range"
+    title = f"{subject}: forecasts with their 80% range"
     times.set_title(textwrap.fill(title, 90), fontsize=10, parse_math=False)
 
     return rendered(figure, file_format)
