@@ -262,6 +262,61 @@ def alone():
     torch.distributed.destroy_process_group()
 
 
+def encoded(layer_options, lengths=None, hooked=False, **given):
+    """The CPU takes the same fast path."""
+    layer = nn.TransformerEncoderLayer(32, dim_feedforward=48, batch_first=True, **layer_options)
+    model = nn.TransformerEncoder(layer, 2, enable_nested_tensor=not layer.norm_first).eval()
+    if hooked:
+        model.layers[0].linear1.register_forward_hook(lambda *_: None)
+    if lengths:
+        given["src_key_padding_mask"] = torch.arange(12) >= torch.tensor(lengths)[:, None]
+
+    def work(x):
+        with torch.no_grad():
+            return model.to(x.device)(x, **{k: v.to(x.device) for k, v in given.items()})
+
+    same_on_both(work, torch.randn(3, 12, 32))
+
+
+@scene
+def fast_paths():
+    encoded({"nhead": 2, "activation": "gelu"})
+    encoded({"nhead": 4}, [10, 2, 4])
+    encoded({"nhead": 4}, [3, 12, 4], hooked=True)
+    encoded({"nhead": 8}, [10, 2, 4])
+    encoded({"nhead": 2, "norm_first": True}, [10, 2, 5])
+    encoded({"nhead": 2}, mask=torch.ones(12, 12, dtype=torch.bool).triu(1))
+    encoded({"nhead": 2}, src_key_padding_mask=(torch.arange(12) % 5 == 1).expand(3, 12))
+    heads = nn.MultiheadAttention(32, 4, batch_first=True).eval()
+    weighed = torch.inference_mode()(lambda x: torch.cat(heads.to(x.device)(x, x, x), 2))
+    same_on_both(weighed, torch.randn(3, 12, 32))
+
+
+@scene
+def padded_batch():
+    layer = nn.TransformerEncoderLayer(256, 4, 512, batch_first=True, device="cuda")
+    model, x = nn.TransformerEncoder(layer, 1).half().eval(), torch.empty(8, 512, 256).cuda().half()
+    padding = torch.arange(512).cuda() >= torch.tensor([512] + [64] * 7).cuda()[:, None]
+    with torch.inference_mode():
+        assert model(x).shape == x.shape
+        assert model(x, src_key_padding_mask=padding).shape == x.shape
+
+
+@scene
+def events():
+    def timed(work):
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        fails(RuntimeError, "must be recorded", lambda: start.elapsed_time(end))
+        start.record()
+        work()
+        end.record()
+        return start.elapsed_time(end)
+
+    x = torch.empty(64, device="cuda")
+    assert timed(lambda: torch.fft.rfft(x)) == 1
+    assert 0.01 < timed(lambda: torch.empty(1 << 20).cuda()) < 1
+
+
 @scene
 def custom():
     @torch.library.custom_op("scenes::twice", mutates_args=(), device_types="cuda")

@@ -52,6 +52,26 @@ torch.randperm(1 << 20, device="cuda")[0].item()
 assert link.ask("spend", seconds=0) < left - 0.1 < 19.9
 """
 
+TIMED = """import json, sys, torch
+
+def timed(work):
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in "ab")
+    start.record()
+    kept.append(work())
+    end.record()
+    return start.elapsed_time(end)
+
+x, graph, kept = torch.empty(1 << 27, device="cuda"), torch.cuda.CUDAGraph(), []
+with torch.cuda.nvtx.range("timed"):
+    times = [
+        timed(lambda: x.sin()) for _ in range(70)
+    ]
+    with torch.cuda.graph(graph):
+        x.sin().sin().sin()
+    times.append(timed(graph.replay))
+json.dump([*times, timed(x.sin)], open(sys.argv[1], "w"))
+"""
+
 
 @pytest.fixture(scope="module")
 def scenes(tmp_path_factory):
@@ -82,8 +102,25 @@ def test_operators_take_a_cards_paths(scenes):
     assert {"native_dropout", "_foreach_addcdiv_", "_fused_adamw_", "_cudnn_rnn"} <= names
     clipping = {each.library for each in calls(scenes[1], "clip_grad_norm_")}
     assert {"aten::_foreach_norm", "aten::_foreach_mul_"} <= clipping
-    assert not names & {"bmm", "bernoulli_", "view", "t", "detach", "empty", "empty_like"}
+    explicit = {x.line for x in scenes[1].launches if x.library == "aten::bmm"}
+    fast_paths = map(line_of, ("model.to(x.device)(x, **", "weighed = "))
+    assert {Path(each).name for each in explicit} == set(fast_paths)
+    assert not names & {"bernoulli_", "view", "t", "detach", "empty", "empty_like"}
     assert scenes[1].card.asked["multiProcessorCount"] == 132
+
+
+def test_an_encoder_takes_its_fast_path_and_skips_the_padding(scenes):
+    whole, packed = (
+        {x.library.removeprefix("aten::"): x for x in calls(scenes[1], text)}
+        for text in ("assert model(x).shape", "src_key_padding_mask=padding).shape")
+    )
+    layer = {"addmm", "_addmm_activation", "add_", "native_layer_norm"}
+    assert whole.keys() == {*layer, "_scaled_dot_product_cudnn_attention"}
+    assert whole["_addmm_activation"].writes[0].shape == (8 * 512, 512)
+    assert packed["_addmm_activation"].writes[0].shape == (512 + 7 * 64, 512)
+    query, key, _ = (x.shape for x in packed["_scaled_dot_product_flash_attention"].reads)
+    assert query[0] * query[2] * key[2] == pytest.approx(512**2 + 7 * 64**2, rel=0.005)
+    assert all(each.kind for each in (*whole.values(), *packed.values()))
 
 
 def test_an_operator_is_recorded_with_its_tensors_and_its_place(scenes):
@@ -104,7 +141,18 @@ def test_an_operator_is_recorded_with_its_tensors_and_its_place(scenes):
 def test_only_what_was_not_computed_is_an_assumption(scenes):
     lines = {re.search(r"\w+\.py:\d+", note)[0] for note in scenes[1].notes}
     texts = "assert_close(x, y)", "allclose(x, y)", "y.mean().item()", "y[0, :4]", "bincount"
-    assert lines == set(map(line_of, (*texts, "elapsed_time")))
+    assert lines == set(map(line_of, (*texts, "return start.elapsed_time")))
+
+
+def test_events_tell_the_forecast_of_the_work_between_them(tmp_path):
+    (script := tmp_path / "timed.py").write_text(TIMED)
+    command = [sys.executable, script, tmp_path / "ms.json"]
+    total = run(command, GPU, range_name="timed")
+    *turns, graph, unrecorded = json.loads((tmp_path / "ms.json").read_text())
+    [each_s] = {x.forecast.time_s for x in total.launches if x.line.endswith(":13")}
+    assert len(set(turns)) == 1 and turns[0] == pytest.approx(1e3 * each_s, rel=0.05)
+    assert graph == pytest.approx(3 * turns[0], rel=0.05) and unrecorded == 1
+    assert sum("1 ms apart" in each for each in total.assumptions) == 1
 
 
 def test_operators_alone_get_a_forecast(scenes):

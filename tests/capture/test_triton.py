@@ -123,7 +123,9 @@ def test_compiled_training_and_steered_launches(tmp_path):
     forward, *_, backward, first, second = (each.kernel for each in found.launches)
     assert forward.startswith("triton_poi_fused") and "sin" in forward and "cos" in backward
     assert first == second == "count"
-    entries = read_launch_file(found.path).launches
-    assert sum(getattr(each, "library", "") == "aten::mm" for each in entries) == 2
+    entries = (content := read_launch_file(found.path)).launches
+    products = [x.writes[0].shape for x in entries if getattr(x, "library", "") == "aten::mm"]
+    assert products == [(256, 256), (8192, 1032), (256, 256)]
+    assert content.peak_memory_bytes > 2 * 8192 * (512 + 1032)
     assert next(each for each in entries if each.name == "count").contents
     assert not [each for each in own_cache.rglob("*") if each.is_file()]

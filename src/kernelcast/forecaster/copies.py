@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from kernelcast.forecast import SequenceCopy
 from kernelcast.gpus import Gpu
-from kernelcast.launch_files import CopyEntry
+from kernelcast.launch_files import CopyEntry, Mode
 from kernelcast.sass.costs import timing_of
 from kernelcast.timing.memory.succession import gap_s
 from kernelcast.workload.launches import Launches
@@ -15,7 +15,7 @@ _DRAM_PASSES = {"on_device": 2}
 def timed_copies(file: Launches, gpu: Gpu) -> Iterator[tuple[int, SequenceCopy, int]]:
     """One run of each, beside no kernel, between the numbers that `Launches.transfers` gives."""
     for turn, entry, size_bytes, unnamed_runs in file.transfers():
-        time_s = _time_s(entry, size_bytes, gpu, gap_s(gpu, file.workload.mode))
+        time_s = copy_time_s(entry, size_bytes, gpu, file.workload.mode)
         yield turn, SequenceCopy(entry.kind, 1, size_bytes, time_s), unnamed_runs
 
 
@@ -34,8 +34,8 @@ def dram_bytes(copies: tuple[SequenceCopy, ...]) -> int:
     return sum(each.bytes * _DRAM_PASSES.get(each.kind, 1) for each in copies)
 
 
-def _time_s(entry: CopyEntry, size_bytes: int, gpu: Gpu, start_s: float) -> float:
-    timing = timing_of(gpu)
+def copy_time_s(entry: CopyEntry, size_bytes: int, gpu: Gpu, mode: Mode) -> float:
+    timing, start_s = timing_of(gpu), gap_s(gpu, mode)
     if entry.kind == "memset":
         return start_s + size_bytes / gpu.dram_bytes_per_s
     if entry.kind == "on_device":

@@ -58,6 +58,8 @@ class Recording:
     """What it would have held but for a failed allocation, if it has launched nothing since."""
     from_graphs: int = 0
     passed_over: int = 0
+    left_out: int = 0
+    """The launches, calls and copies that were not kept, for whatever reason."""
     unknown_reads: int = 0
     """How often the host has read results that were not computed."""
     first_unknown_read: int = 0
@@ -102,6 +104,10 @@ class Recording:
 
     def wants(self, kernel: DeviceKernel) -> bool:
         """Asked once for each launch."""
+        self.left_out += not (wanted := self._wants_launch(kernel))
+        return wanted
+
+    def _wants_launch(self, kernel: DeviceKernel) -> bool:
         if not self.in_range:
             return False
         choices = self.choices
@@ -159,7 +165,9 @@ class Recording:
     def _wants_other(self, kind: Hashable) -> bool:
         """Work that is no kernel's launch."""
         has_begun = self.in_range and self._skipped >= self.choices.skip
-        return has_begun and not self.choices.kernels and self._is_among_first(kind)
+        wanted = has_begun and not self.choices.kernels and self._is_among_first(kind)
+        self.left_out += not wanted
+        return wanted
 
     def _is_among_first(self, kind: Hashable) -> bool:
         if self._kept_of[kind] == self.choices.first:

@@ -5,9 +5,9 @@ has any. It returns bytes, or what JSON can hold.
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from kernelcast.capture.channel import Reply, Request
 from kernelcast.capture.device.code import DeviceKernel
@@ -20,6 +20,14 @@ from kernelcast.capture.records import CaptureError
 PREFIX = "script."
 _F = TypeVar("_F", bound=Callable[..., Any])
 _TABLE: dict[str, Callable[..., Any]] = {}
+
+
+class Mark(NamedTuple):
+    """How far a recording had got."""
+
+    recording: Recording
+    place: int
+    left_out: int
 
 
 @dataclass
@@ -37,6 +45,9 @@ class Script:
     """By ticket, where to put contents that the script has yet to supply."""
     held: dict[int, Callable[[], Contents]] = field(default_factory=dict)
     """By ticket, what an allocation held at some time."""
+    events: dict[int, Mark] = field(default_factory=dict)
+    intervals_s: dict[Hashable, float | None] = field(default_factory=dict)
+    """The times between events so far, by their work."""
 
     def place(self, address: int) -> tuple[Allocation, int]:
         """With the offset in it."""

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from kernelcast.capture.channel import Handler
 from kernelcast.capture.device.device import Device
-from kernelcast.capture.scripts import card, kernels, memory, operators, trials
+from kernelcast.capture.scripts import card, events, kernels, memory, operators, trials
 from kernelcast.capture.scripts.requests import Script, reply_to
 
-__all__ = ["card", "kernels", "memory", "operators", "trials"]  # they enter requests in the table
+__all__ = ["card", "events", "kernels", "memory", "operators", "trials"]  # they enter requests
 
 
 def variables() -> dict[str, str]:

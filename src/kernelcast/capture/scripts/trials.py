@@ -11,6 +11,7 @@ from kernelcast.errors import KernelcastError
 from kernelcast.forecast import SequenceForecast
 from kernelcast.forecaster.prediction import predict
 from kernelcast.forecaster.stages import forecast_launch
+from kernelcast.gpus import Gpu
 from kernelcast.launch import CacheState
 from kernelcast.toolchain.process import scratch_folder
 from kernelcast.trace.census import smaller_samples
@@ -45,11 +46,17 @@ def end_trial(script: Script, cache: CacheState | None = None) -> float | None:
         return None
     if not trial.steps:
         return device.gpu.launch_s
+    forecast = forecast_of(trial, device.gpu, cache)
+    return forecast.time_s - forecast.host_wait_s if forecast else None
+
+
+def forecast_of(work: Recording, gpu: Gpu, cache: CacheState) -> SequenceForecast | None:
+    """None unless all of it gets a time."""
     try:
         with scratch_folder() as folder, smaller_samples():
-            save(trial, folder / "trial.toml", device.gpu.id, None)
-            forecast = predict(folder / "trial.toml", device.gpu, cache=cache)
+            save(work, folder / "trial.toml", gpu.id, None)
+            forecast = predict(folder / "trial.toml", gpu, cache=cache)
     except KernelcastError:
         return None
     assert isinstance(forecast, SequenceForecast)
-    return None if forecast.not_forecast else forecast.time_s - forecast.host_wait_s
+    return None if forecast.not_forecast else forecast

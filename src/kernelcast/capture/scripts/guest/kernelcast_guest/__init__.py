@@ -21,6 +21,7 @@ _PARTS = {
     "torch._dynamo.config": "kernelcast_guest.inductor.tracing",
     "torch._dynamo.variables.optimizer": "kernelcast_guest.inductor.optimizers",
     "torch._inductor.select_algorithm": "kernelcast_guest.inductor.templates",
+    "torch._inductor.fx_passes.pad_mm": "kernelcast_guest.inductor.padding",
     "torch._inductor.config": "kernelcast_guest.inductor.settings",
     "torch._inductor.runtime.benchmarking": "kernelcast_guest.inductor.timers",
     "torch._inductor.compile_fx": "kernelcast_guest.inductor.graphs",

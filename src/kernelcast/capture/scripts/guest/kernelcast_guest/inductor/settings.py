@@ -13,8 +13,6 @@ _SETTINGS = {
     "use_static_cuda_launcher": False,
     "autotune_in_subproc": False,
     "benchmark_epilogue_fusion": False,
-    # It would time matrix products of the library's, which have no forecast.
-    "shape_padding": False,
     # A library's result may have other strides here, which changes no generated kernel.
     "size_asserts": False,
     # It would compute on the card, out of sight of every dispatch mode.

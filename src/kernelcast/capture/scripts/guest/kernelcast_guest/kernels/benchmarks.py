@@ -77,8 +77,8 @@ def _recorded_ms(work: Callable[[], object], cache: str) -> float:
 def trial_ms(work: Callable[[], object]) -> float:
     """For one of an autotuner's choices."""
     link.tell("note", text="autotuned kernels take the config that is forecast to be fastest")
-    if not (time_ms := trials.time_of_launches(work, {})):
-        link.tell("note", text="an autotuner took Triton's kernels where a library's may be faster")
+    if not (time_ms := trials.time_of_launches(work, {}) or trials.time_of(work, "cold")):
+        link.tell("note", text="an autotuner passed over a choice that has no forecast")
     return time_ms or _NEVER_CHOSEN_MS
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -29,6 +30,12 @@ def unrecorded() -> Iterator[None]:
         yield
     finally:
         link.tell("end_trial")
+        _after_trial()
+
+
+def _after_trial() -> None:
+    if memory := sys.modules.get("kernelcast_guest.pytorch.memory"):
+        memory.usage.forget_told()
 
 
 def time_of(work: Callable[[], object], cache: str) -> float | None:
@@ -39,6 +46,8 @@ def time_of(work: Callable[[], object], cache: str) -> float | None:
     except BaseException:
         link.ask("end_trial")
         raise
+    finally:
+        _after_trial()
     seconds = link.ask("end_trial", cache=cache)
     return None if seconds is None else 1e3 * float(seconds)
 

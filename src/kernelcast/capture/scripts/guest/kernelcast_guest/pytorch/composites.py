@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from kernelcast_guest.pytorch import recurrent
+from kernelcast_guest.pytorch import encoders, recurrent
 from kernelcast_guest.pytorch.attention import attention, can_use
 from kernelcast_guest.pytorch.device import C, Layout, is_on_card
 from kernelcast_guest.pytorch.fused import Fused
@@ -91,8 +91,7 @@ def install() -> None:
     for op, function in functions.items():
         ON_CARD[op] = functools.partial(_choose, op, function)
         _library.impl(op, ON_CARD[op], "AutogradMeta")
-    # Its fast path runs the same products and attention, within one operator that hides them.
-    torch.backends.mha.set_fastpath_enabled(False)
+    ON_CARD.update(encoders.ON_CARD)
     put(
         C,
         _is_flash_attention_available=always(True),

@@ -49,6 +49,25 @@ def _submit(
     return results
 
 
+def as_one_operator(
+    name: str, kind: str, recorded: Mapping[str, Any], made: Layout, reference: Callable[..., Any],
+    sources: Sequence[Any] = (), products: float = 0, settings: Mapping[str, Any] | None = None,
+) -> Any:  # fmt: skip
+    """With no gradient. `reference` takes `sources`, or with none the tensors that are recorded."""
+
+    def compute(given: list[torch.Tensor]) -> list[torch.Tensor]:
+        return [reference(*map(widened, given[-len(sources) :]))]
+
+    with unobserved():
+        inputs = [Input(key, Operand.of(tensor)) for key, tensor in recorded.items()]
+        moved = made.size_bytes + sum(each.operand.layout.size_bytes for each in inputs)
+        inputs += (Input("", Operand.of(each), is_recorded=False) for each in sources)
+        work = Work(compute, 4 * moved * BYTE_S + products * costs.PRODUCT_S, name, None)
+        result = made.on_card()
+        operators.submit(Operation(name, kind, inputs, [Operand.of(result)], settings or {}, work))
+    return result
+
+
 class _Function(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, fused: Fused, *tensors: torch.Tensor) -> Any:

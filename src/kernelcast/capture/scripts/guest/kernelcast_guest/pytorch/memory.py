@@ -36,6 +36,10 @@ class _Usage:
         self._told = self.current
         link.later("held", size_bytes=self.current)
 
+    def forget_told(self) -> None:
+        """What kernelcast heard during a trial has gone with that."""
+        self._told = 0
+
     def reset_peak(self, *_: Any) -> None:
         self.peak = self.current
 

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import sys
 import sysconfig
 import weakref
+from collections.abc import Iterator
 from pathlib import Path
 from types import FrameType
 from typing import NamedTuple
@@ -35,6 +37,7 @@ class _Since:
     calls = 0
     modules: frozenset[int] = frozenset()
     optimisers = 0
+    is_native = False
 
 
 _forward: dict[int, Place] = {}
@@ -71,7 +74,17 @@ def script_line() -> str:
 
 def count_call() -> None:
     """Of one that costs the host time, and launches nothing."""
-    _Since.calls += 1
+    _Since.calls += not _Since.is_native
+
+
+@contextlib.contextmanager
+def from_native_code() -> Iterator[None]:
+    """For what stands in for PyTorch's C++, whose views cost the host next to nothing."""
+    before, _Since.is_native = _Since.is_native, True
+    try:
+        yield
+    finally:
+        _Since.is_native = before
 
 
 def note_range(name: str, change: int) -> None:

@@ -14,24 +14,32 @@ from kernelcast_guest.pytorch import graphs, places, records
 from kernelcast_guest.pytorch.device import CUDA, C, means_card
 from kernelcast_guest.pytorch.patches import always, put
 
-_ELAPSED_MS = 1.0
-_numbers = itertools.count()
+_ASSUMED_MS = 1.0
+_numbers, _event_numbers = itertools.count(), itertools.count()
 _nothing = staticmethod(always(None))
 
 
 class Event:
     device, cuda_event = CUDA, 0
-    record = wait = _nothing
+    wait = _nothing
     synchronize = staticmethod(records.wait)
     query = staticmethod(always(True))
 
     def __init__(self, *_: Any, **__: Any) -> None:
-        pass
+        self._number, self._is_recorded = next(_event_numbers), False
+
+    def record(self, stream: Any = None) -> None:
+        self._is_recorded = True
+        graphs.submit(lambda: link.later("record_event", number=self._number))
 
     def elapsed_time(self, end_event: Event) -> float:
-        text = f"events were said to be {_ELAPSED_MS:g} ms apart, so its own timings mean nothing"
-        link.tell("note", text=f"{places.script_line()}: {text}")
-        return _ELAPSED_MS
+        if not (self._is_recorded and end_event._is_recorded):
+            raise RuntimeError("Both events must be recorded before calculating elapsed time.")
+        seconds = link.ask("between_events", first=self._number, second=end_event._number)
+        if seconds is None:
+            text = f"events were said to be {_ASSUMED_MS:g} ms apart, for want of a forecast"
+            link.tell("note", text=f"{places.script_line()}: {text}")
+        return _ASSUMED_MS if seconds is None else 1e3 * float(seconds)
 
 
 class Stream:
@@ -48,7 +56,8 @@ class Stream:
         self._before: list[Stream] = []
 
     def record_event(self, event: Event | None = None) -> Event:
-        return event or Event()
+        (event := event or Event()).record()
+        return event
 
     def __enter__(self) -> Stream:
         self._before.append(_current_stream())
