@@ -158,6 +158,8 @@ int main(int, char** arguments) {
         cudaLaunchConfig_t config = {3, 1024, 0, 0, &pairs, 1};
         CHECK(!cudaOccupancyMaxActiveClusters(numbers.data(), set, &config) && numbers[0] == 132);
         CHECK(cudaLaunchKernelEx(&config, set, out, 1) == cudaErrorInvalidClusterSize);
+        pairs.val.clusterDim.x = 8;  // two blocks on each SM, in GPCs of 16 and 18 SMs
+        CHECK(!cudaOccupancyMaxActiveClusters(numbers.data(), set, &config) && numbers[0] == 32);
     } else if (scene == "graphs") {
         cudaGraph_t graph;
         cudaGraphExec_t executable;

@@ -154,6 +154,36 @@ def torch_like(array, device):
     )
 
 
+def test_an_offset_moves_the_addresses():
+    def sectors(offset):
+        x = Tensor("f32", (4096,), offset=offset)
+        return predict(scale, A100, 8, [X, x, 4096, 1, 2.0]).counts.global_load_sectors
+
+    assert (sectors(0), sectors(8), sectors(4)) == (512, 512, 512 + 32)
+
+
+def test_views_of_one_storage_share_their_memory():
+    torch = pytest.importorskip("torch")
+    n = 1 << 16
+    x, other = (torch.empty(2 * n, device="meta") for _ in "ab")
+
+    def written(out, source):
+        arguments = lower(scale, A100, n // 512, [out, source, n, 1, 2.0]).launch.arguments
+        return [getattr(each, "name", None) for each in arguments[:2]], arguments[0]
+
+    assert written(x[:n], other[:n])[0] == [None, None]
+    (first, second), out = written(x[n:], x[:n])
+    assert first == second and (out.offset_bytes, out.shape) == (4 * n, (2 * n,))
+    numbers = torch.arange(256, dtype=torch.int32)
+    launch = lower(gather, A100, 1, [numbers[::2], numbers[1::2], numbers[:128]]).launch
+    assert_array_equal(launch.arguments[2].buffer, numbers.numpy())
+    # 24 MiB stay in L2 from one run to the next, and twice as much do not.
+    n = 6 << 20
+    x, other = (torch.empty(n, device="meta") for _ in "ab")
+    in_place, apart = (predict(scale, A100, n // 512, [y, x, n, 1, 2.0]) for y in (x, other))
+    assert in_place.counts.dram_read_bytes == 0 < apart.counts.dram_read_bytes
+
+
 def test_integers_on_the_host_are_known_and_those_on_a_device_are_not():
     index = np.arange(128, dtype=np.int32) * 8
     cupy_like = types.SimpleNamespace(shape=(128,), dtype=index.dtype, strides=(4,))

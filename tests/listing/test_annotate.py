@@ -87,6 +87,18 @@ def test_a_saved_listing_gives_the_cubins_figures(
     assert ("no encodings" in notes) != encoded and ("-lineinfo" in notes) != ("-g" in command)
 
 
+@pytest.mark.parametrize("launch", ["", "--grid 1 --block 32 --arg f32[32] --arg f32[32] --arg 32"])
+def test_source_that_was_edited_since_the_build_is_not_shown(cli, tmp_path, launch):
+    (file := tmp_path / "k.cu").write_text(SOURCE)
+    (tmp_path / "k.cubin").write_bytes(list_kernels(file, "sm_86")[0].cubin)
+    command = f"annotate k.cubin --kernel horner --all {launch}"
+    file.write_text(SOURCE, newline="\r\n")
+    assert "sum * x[i]" in cli.run(command).out
+    file.write_text(SOURCE.replace("    float sum = 0;", "    float sum = 0;\n    sum += 7;"))
+    text = " ".join(cli.run(command).out.split())
+    assert "sum" not in text.replace("assum", "") and "cannot be read as it was built" in text
+
+
 def test_banks_and_live_registers_of_known_code(cli, tmp_path):
     code = ["MOV R2, RZ", "MOV R4, RZ", "MOV R6, RZ", "FFMA R1, R2.reuse, R4.reuse, R6"]
     code += ["FFMA R3, R2, R4, R6", "STS [R1], R3", "EXIT"]

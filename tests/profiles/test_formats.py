@@ -124,6 +124,16 @@ def test_mean_counters_reach_each_launch_of_a_trace(read):
     assert "mean" in profile.notes[0]
 
 
+@pytest.mark.parametrize(
+    ("each", "efficiency", "conflicts"), [(4, 100, 0), (8, 50, 800), (1, 3, 0)]
+)
+def test_nvprof_s_wide_shared_accesses_are_no_conflicts(read, each, efficiency, conflicts):
+    names = (f"shared_{x}_transactions{y}" for x in ("load", "store") for y in ("", "_per_request"))
+    header = f"Device,Context,Stream,Kernel,{','.join(names)},shared_efficiency"
+    (kernel,) = read(f"{header}\nd,1,7,k{f',800,{each}' * 2},{efficiency}").kernels
+    assert kernel.quality.shared_conflict_wavefronts == conflicts
+
+
 def test_nvprof_counters_of_each_launch(read):
     text = "Device,Context,Stream,Kernel,gld_throughput\n,,,,MB/s\nK40 (0),1,7,k(int),2.5\n"
     assert read(text).kernels[0].metrics == {"gld_throughput": 2.5 * 2**20}

@@ -52,7 +52,9 @@ class SourceText:
     def lines(self) -> dict[Location, str]:
         """With comments and strings blanked, or for Python with comments cut."""
         found: dict[Location, str] = {}
-        for file, lines in read_device_lines(self._kernel.code).items():
+        for file, lines in read_device_lines(
+            self._kernel.code, cubin=self._kernel.binary.cubin
+        ).items():
             if self.language == "cuda":
                 texts = without_text("\n".join(lines.values())).split("\n")
             else:

@@ -123,7 +123,8 @@ def annotate_setting(setting: Setting, stalls: Array) -> Annotation:
         waits,
     )
     bodies = [(depth, [i for i in body if executions[i]]) for depth, body in _bodies(kernel.flow)]
-    made = _annotation(kernel.binary.name, setting.gpu, kernel.code, kernel.flow, bodies, figures)
+    name, sources = kernel.binary.name, read_device_lines(kernel.code, cubin=kernel.binary.cubin)
+    made = _annotation(name, setting.gpu, kernel.code, kernel.flow, bodies, figures, sources)
     return replace(made, notes=(*made.notes, *setting.trace.assumptions))
 
 
@@ -133,6 +134,7 @@ def annotate_code(
     gpu: Gpu,
     encoded: bool = True,
     folder: Path | None = None,
+    cubin: bytes | None = None,
 ) -> Annotation:
     """Annotate code with no launch. Source files that have moved are sought in `folder`."""
     flow, costs = control_flow(code), [cost_of(instruction.op, gpu) for instruction in code]
@@ -144,7 +146,9 @@ def annotate_code(
         waits.update(lone_warp_stalls(code, body, costs, encoded, repeats=depth > 0))
     held = [access if cost.unit is Unit.LSU else cost.issue_cycles for cost in costs]
     figures = _Figures(costs, held, [cost.latency_cycles for cost in costs], None, waits)
-    made = _annotation(name, gpu, code, flow, bodies, figures, folder)
+    made = _annotation(
+        name, gpu, code, flow, bodies, figures, read_device_lines(code, folder, cubin)
+    )
     return replace(made, notes=(*[_NO_ENCODINGS] * (not encoded), *made.notes, _STATIC))
 
 
@@ -171,7 +175,7 @@ def _annotation(
     flow: Flow,
     bodies: Sequence[tuple[int, list[int]]],
     figures: _Figures,
-    folder: Path | None = None,
+    sources: dict[str, dict[int, str]],
 ) -> Annotation:
     launched = figures.executions is not None
     regions = [_region(code, depth, body, figures) for depth, body in bodies if body]
@@ -202,9 +206,8 @@ def _annotation(
             )
         )
     files = dict.fromkeys(row.file for row in rows if row.file)
-    sources = read_device_lines(code, folder)
     notes = [
-        f"{file} cannot be read, so its lines are shown by number only."
+        f"{file} cannot be read as it was built, so its lines are shown by number only."
         for file in files
         if file not in sources
     ]

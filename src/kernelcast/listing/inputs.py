@@ -76,7 +76,9 @@ def _without_launch(workload: Workload, card: Gpu | None) -> Annotation | None:
         return None
     card = card or card_for(workload)
     binary = Launches(workload, card.sms).binary(0, card.arch)
-    return annotate_code(binary.name, parse_kernel(binary).code, card, folder=path.parent)
+    return annotate_code(
+        binary.name, parse_kernel(binary).code, card, folder=path.parent, cubin=binary.cubin
+    )
 
 
 def _listing_text(path: Path) -> str | None:

@@ -13,6 +13,7 @@ from kernelcast.sass.costs import SCHEDULERS, Cost, cost_of, timing_of
 from kernelcast.sass.instruction import is_recorded
 from kernelcast.sass.opcodes import ATOMICS, Space, Unit
 from kernelcast.support.arrays import Array
+from kernelcast.timing.clusters import resident_clusters
 from kernelcast.trace import Trace
 
 
@@ -42,14 +43,11 @@ class Setting:
 
     @functools.cached_property
     def sms(self) -> int:
-        """Those that get blocks. A cluster lies within one GPC, so some may be left over. SMs are
-        taken to be dealt to the GPCs evenly, in pairs."""
+        """Those that get blocks. A cluster lies within one GPC, so some may be left over."""
         size, resident = self.trace.launch.blocks_per_cluster, self.occupancy.blocks_per_sm
-        pairs, gpcs = self.gpu.sms // 2, -(-self.gpu.sms // self.timing.gpc_sms)
         if size <= 2:
             return self.gpu.sms
-        held = (2 * ((pairs + n) // gpcs) * resident // size * size for n in range(gpcs))
-        return sum(held) // resident or self.gpu.sms
+        return resident_clusters(self.gpu, size, resident) * size // resident or self.gpu.sms
 
     @property
     def blocks_on_busiest_sm(self) -> int:

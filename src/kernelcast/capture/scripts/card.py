@@ -2,6 +2,7 @@
 
 from kernelcast.capture.device.properties import device_properties, told_by
 from kernelcast.capture.scripts.requests import Script, request
+from kernelcast.timing.clusters import resident_clusters
 
 _LONGEST_S = 1e9
 
@@ -25,6 +26,12 @@ def spend(script: Script, seconds: float) -> float:
 def told(script: Script, fields: list[str]) -> None:
     for field in fields:
         script.device.recording.told |= told_by(script.device.gpu, field)
+
+
+@request
+def active_clusters(script: Script, size: int) -> int:
+    told(script, ["multiProcessorCount"])
+    return resident_clusters(script.device.gpu, size, 1)
 
 
 @request

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import PurePath
 from typing import Any
 
+from kernelcast import __version__
 from kernelcast.capture.device.binder import Binder
 from kernelcast.capture.device.code import DeviceKernel
 from kernelcast.capture.device.memory import Allocation
@@ -55,8 +56,13 @@ def load_kernel(script: Script, name: str, data: bytes, ptx: str, **facts: Any) 
 
 @request
 def inductor_folder(script: Script) -> str:
-    """In place of the user's own, for the code that torch.compile writes."""
-    folder = CacheEntry.of("inductor", script.device.gpu.id).folder({PurePath("made"): b""})
+    """In place of the user's own, for the code that torch.compile writes.
+
+    It also keeps the forecasts by which max-autotune chose, which hold for one card and version.
+    """
+    folder = CacheEntry.of("inductor", repr(script.device.gpu), __version__).folder(
+        {PurePath("made"): b""}
+    )
     return str(folder / "torchinductor_code")
 
 

@@ -47,6 +47,12 @@ def _replays(access: str) -> Formula:
     return calc(lambda count, each: count - count / max(1, each), name, f"{name}_per_request")
 
 
+def _unused_shared() -> Formula:
+    """The transactions that full ones would spare. Wide accesses are replayed, and waste none."""
+    every = total("shared_load_transactions", "shared_store_transactions")
+    return calc(lambda count, used: count * max(0, 1 - used / 100), every, "shared_efficiency")
+
+
 def _sectors(access: str, l2: str) -> Formula:
     """A transaction's size depends on the architecture; that of L2 is always 32 bytes."""
     scaled = product(ratio(f"{access}_throughput", f"{l2}_throughput"), f"{l2}_transactions")
@@ -104,7 +110,8 @@ FIELDS: dict[str, Formula] = {
     "tensor_utilisation": _level("tensor_precision_fu"),
     "load_store_utilisation": _level("ldst_fu"),
     "shared_conflict_wavefronts": first(
-        total(_replays("load"), _replays("store")),
+        calc(min, total(_replays("load"), _replays("store")), _unused_shared()),
         total("shared_ld_bank_conflict", "shared_st_bank_conflict"),
+        total(_replays("load"), _replays("store")),
     ),
 }

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from kernelcast.errors import LaunchError
-from kernelcast.launch import Argument, Buffer, CacheState, Dim3, Launch, TensorMap
+from kernelcast.launch import Buffer, CacheState, Dim3, Launch, TensorMap
 from kernelcast.toolchain.triton.compiled import Compiled, MapFormat
 from kernelcast.toolchain.triton.tensors import Tensor, is_descriptor
+from kernelcast.toolchain.triton.views import placed
 
 _TENSOR_MEMORY_COLUMNS = 512
 
@@ -21,7 +22,7 @@ def lowered_launch(
     flat = [part for value in values for part in _expanded(value, maps)]
     _check(compiled, flat)
     blocks = (grid[0] * compiled.ctas, grid[1], grid[2])
-    arguments: list[Argument] = [v.argument() if isinstance(v, Tensor) else v for v in flat]
+    arguments = placed(flat)
     for size in compiled.scratch_bytes:
         arguments.append(Buffer("u8", (size * math.prod(blocks),)) if size else 0)
     return Launch(

@@ -69,6 +69,8 @@ class Tensor:
 
     pointer: Pointer | None = None
     """The named buffer that it stands for."""
+    storage: int | None = None
+    """The same for views of one of PyTorch's storages."""
 
     def __init__(
         self,
@@ -195,6 +197,9 @@ def _foreign(given: Any) -> Tensor:
     tensor = Tensor(given.dtype, given.shape, strides)
     if hasattr(given, "storage_offset"):  # meta and fake tensors have this, but no address
         tensor.offset = int(given.storage_offset())
+        tensor.storage = (
+            given.untyped_storage()._cdata if hasattr(given, "untyped_storage") else None
+        )
     elif hasattr(given, "data_ptr"):
         tensor.offset = given.data_ptr() % 16 // tensor.element_size()
     elif interface := getattr(given, "__cuda_array_interface__", None):

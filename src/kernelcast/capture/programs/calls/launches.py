@@ -19,11 +19,12 @@ from kernelcast.errors import LaunchError
 from kernelcast.forecaster.admission import admit, check_launch
 from kernelcast.gpus.properties import card_properties
 from kernelcast.launch import Dim3, Launch
+from kernelcast.timing.clusters import resident_clusters
 
 _COOPERATIVE, _CLUSTER = 2, 4
 """Of `cudaLaunchAttributeID`."""
 _ATTRIBUTE_BYTES = 72
-_PORTABLE_CLUSTER, _GPC_SMS = 8, 16
+_PORTABLE_CLUSTER, _LARGEST_CLUSTER = 8, 16
 _BUFFER_POINTER = 1
 
 
@@ -152,15 +153,13 @@ def launch_by_driver(
 
 
 def _active_clusters(layout: str, process: Process, answer: int, handle: int, config: int) -> None:
-    """A cluster lies within one GPC, and those are taken to have 16 SMs."""
     kernel, shape = process.kernel(handle), _config(process, config, layout).shape
     process.recording.told |= card_properties(process.gpu)
     size = math.prod(required_cluster(kernel) or shape.cluster)
     if size < 1 or (size > 1 and not card_properties(process.gpu)["clusterLaunch"]):
         raise CallError(Status.INVALID_CLUSTER_SIZE)
     blocks = blocks_per_sm(process, kernel, math.prod(shape.block), shape.shared_bytes)
-    whole, rest = divmod(process.gpu.sms, _GPC_SMS)
-    process.host.put(answer, "i", whole * (_GPC_SMS * blocks // size) + rest // size * blocks)
+    process.host.put(answer, "i", resident_clusters(process.gpu, size, blocks))
 
 
 call("cudaOccupancyMaxActiveClusters")(functools.partial(_active_clusters, _RUNTIME_CONFIG))
@@ -171,6 +170,6 @@ call("cuOccupancyMaxActiveClusters")(functools.partial(_active_clusters, _DRIVER
 def largest_cluster(process: Process, answer: int, handle: int) -> None:
     kernel, properties = process.kernel(handle), card_properties(process.gpu)
     process.recording.told["clusterLaunch"] = properties["clusterLaunch"]
-    largest = _GPC_SMS if kernel.attributes.get(LARGE_CLUSTERS) else _PORTABLE_CLUSTER
+    largest = _LARGEST_CLUSTER if kernel.attributes.get(LARGE_CLUSTERS) else _PORTABLE_CLUSTER
     size = math.prod(required_cluster(kernel) or [largest])
     process.host.put(answer, "i", size * properties["clusterLaunch"])

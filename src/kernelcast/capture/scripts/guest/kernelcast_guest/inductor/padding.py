@@ -1,4 +1,4 @@
-"""Inductor pads a product where that times faster. It makes the tensors while it hides all modes."""
+"""Inductor pads a product where that times faster. It hides all modes while it tries."""
 
 from __future__ import annotations
 

@@ -21,7 +21,6 @@ _FIELDS = {
     "mem_clock_rate": "memoryClockRate",
     "mem_bus_width": "memoryBusWidth",
 }
-_GPC_SMS = 16
 
 
 def _card() -> Any:
@@ -62,8 +61,7 @@ class Utils:
 
     def cuOccupancyMaxActiveClusters(self, function: Code, shared: int, size: int) -> int:
         """As Triton asks it: for one block on each SM."""
-        whole, rest = divmod(int(_told("multiProcessorCount")), _GPC_SMS)
-        return whole * (_GPC_SMS // size) + rest // size
+        return int(link.ask("active_clusters", size=size))
 
     def is_stream_capturing(self, stream: int) -> bool:
         return False
