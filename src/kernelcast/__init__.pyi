@@ -30,6 +30,7 @@ from .errors import KernelcastError as KernelcastError
 from .errors import LaunchError as LaunchError
 from .errors import MissingExtraError as MissingExtraError
 from .errors import TraceError as TraceError
+from .example_files import copy_examples as copy_examples
 from .forecast import Forecast as Forecast
 from .forecast import Hotspot as Hotspot
 from .forecast import LibraryCall as LibraryCall

@@ -35,6 +35,18 @@ def test_the_wheel_holds_every_file():
         assert SOURCES - set(map(Path, wheel.namelist())) == set()
 
 
+def test_the_examples_are_copied_and_replace_nothing(cli):
+    assert "'kernelcast examples'" in cli.error("inspect examples/copy.cu")
+    copied = cli.json("examples")["copied"]
+    assert {"examples/train.py", "examples/case_study/kmeans.cu"} < set(copied)
+    assert all(Path(each).read_bytes() == (ROOT / each).read_bytes() for each in copied)
+    Path("examples/copy.cu").write_text("mine")
+    Path("examples/train.py").unlink()
+    assert cli.json("examples")["copied"] == ["examples/train.py"]
+    assert Path("examples/copy.cu").read_text() == "mine"
+    assert "not a writable folder" in cli.error("examples examples/copy.cu")
+
+
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("KERNELCAST_CACHE", str(tmp_path / "cache"))

@@ -35,6 +35,7 @@ _COMMANDS = (
     "measure",
     "bench",
     "doctor",
+    "examples",
     "completion",
 )
 """Each is a function or a group in the module of that name, and imports its work when it runs."""

@@ -39,7 +39,11 @@ def read_file(path: Path, limit: int = -1) -> bytes:
             f"{path} is a directory; name a .cu, .ptx or .cubin file, or a program or library"
         ) from None
     except FileNotFoundError:
-        raise KernelcastError(f"{path} does not exist; check the path") from None
+        is_an_example = path.parts[:1] == ("examples",) and not Path("examples").exists()
+        fix = (
+            "'kernelcast examples' copies the examples here" if is_an_example else "check the path"
+        )
+        raise KernelcastError(f"{path} does not exist; {fix}") from None
     except OSError as error:
         raise KernelcastError(
             f"cannot read {path}: {error.strerror}; check the path and its permissions"
