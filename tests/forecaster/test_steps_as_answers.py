@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from training_files import GPU, PREDICT, operator, write
+from training_files import GIB, GPU, PREDICT, operator, write
 
 import kernelcast
 from kernelcast.support.terminal import duration
@@ -54,6 +54,15 @@ def test_work_that_loses_its_forecast_is_no_saving(cli):
     save(cli, "new", layers=3, extra="sync")
     assert gates() == [True, True, False]
     assert gates(max_slowdown=None, require=["time_s < 1"]).count(False) == 0
+
+
+def test_work_that_does_not_fit_passes_no_gate_and_heads_no_sweep(cli):
+    save(cli, "old")
+    save(cli, "new", peak=81 * GIB)
+    assert gates() == [True, True, False]
+    assert cli.text(f"{PREDICT} --sweep core_mhz=900").startswith("Does not fit: ")
+    text = cli.text(f"{PREDICT} --gpu h200 --sweep F=900 --core-mhz F")
+    assert text.startswith(f"No value can run on {GPU}\n") and text.count("does not fit") == 1
 
 
 def test_the_advisors_step_is_not_compared_with_a_whole_run(cli):

@@ -77,7 +77,7 @@ def _names(launch: SavedForecast | None, whole: SavedForecast) -> dict[str, Figu
 
 
 def coverage_gates(old: SavedForecast, new: SavedForecast) -> list[Gate]:
-    """Work that moves into calls with no forecast would otherwise pass for a saving."""
+    """The times say nothing of work that has lost its forecast, or that no longer fits."""
     was, now = old.script_step, new.script_step
     most = max(now.count / was.count, 1) if was and now else 1
     added = {
@@ -88,7 +88,9 @@ def coverage_gates(old: SavedForecast, new: SavedForecast) -> list[Gate]:
     values: dict[str, Figure] = {}
     for name, count in added.items():
         values |= {name: count, f"old.{name}": old.not_forecast.get(name, 0)}
-    return [Gate("fail-over", "no more calls without a forecast", False, values)] * bool(added)
+    gates = [Gate("fail-over", "no more calls without a forecast", False, values)] * bool(added)
+    peaks = {"peak_memory_bytes": new.peak_memory_bytes}
+    return gates + [Gate("fail-over", "it still fits", False, peaks)] * (old.fits > new.fits)
 
 
 class _UnknownError(Exception):

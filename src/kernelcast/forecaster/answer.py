@@ -16,6 +16,11 @@ def without_step(forecast: Forecast) -> Forecast:
     return replace(forecast, step=None) if isinstance(forecast, SequenceForecast) else forecast
 
 
+def is_too_large(forecast: Forecast | None) -> bool:
+    """Whether the card lacks the memory for it."""
+    return isinstance(forecast, SequenceForecast) and forecast.fits is False
+
+
 def all_have_steps(forecasts: Iterable[Forecast | None]) -> bool:
     """If not, their totals are compared, since a step is no match for a whole run."""
     return all(answer_of(each) is not each for each in forecasts if each)

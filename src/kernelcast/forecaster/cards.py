@@ -9,7 +9,7 @@ from typing import Unpack
 
 from kernelcast.errors import CompileError, KernelcastError
 from kernelcast.forecast import Forecast, SequenceForecast
-from kernelcast.forecaster.answer import all_have_steps, answer_of
+from kernelcast.forecaster.answer import all_have_steps, answer_of, is_too_large
 from kernelcast.forecaster.forecaster import Forecaster
 from kernelcast.forecaster.prediction import CardChoice
 from kernelcast.gpus import Gpu, load_gpu
@@ -48,8 +48,7 @@ class ComparedCard:
     @property
     def can_run(self) -> bool:
         """Whether it has a forecast, and the memory for it."""
-        too_large = isinstance(self.forecast, SequenceForecast) and self.forecast.fits is False
-        return self.forecast is not None and not too_large
+        return self.forecast is not None and not is_too_large(self.forecast)
 
     def _cost(self, forecast: Forecast | None) -> float | None:
         if forecast is None or self.price_per_hour is None:

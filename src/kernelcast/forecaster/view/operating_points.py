@@ -1,8 +1,9 @@
 """A sweep over a card's settings: the best one, then a row for each."""
 
+from kernelcast.forecaster.answer import is_too_large
 from kernelcast.forecaster.operating_points import OperatingPoint, SettingSweep
 from kernelcast.forecaster.view.forecast import cost_phrase
-from kernelcast.forecaster.view.verdict import evidence
+from kernelcast.forecaster.view.verdict import answers, evidence
 from kernelcast.gpus.view import power_note
 from kernelcast.support.documents import Document
 from kernelcast.support.terminal import (
@@ -52,7 +53,8 @@ def settings_document(sweep: SettingSweep) -> Document:
 def settings_text(sweep: SettingSweep) -> list[str]:
     default, gpu = sweep.default.forecast, sweep.default.gpu
     goal = goal_phrase(sweep.objective, sweep.max_slowdown)
-    lines = paragraph(f"Least {goal}: {_choice(sweep, sweep.chosen)}")
+    lines = paragraph(answers(default, gpu)[0]) if is_too_large(default) else []
+    lines += paragraph(f"Least {goal}: {_choice(sweep, sweep.chosen)}")
     if default.energy_j is not None:
         for other in ("energy", "edp"):
             if other != sweep.objective or sweep.max_slowdown is not None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from kernelcast.forecaster.answer import is_too_large
 from kernelcast.forecaster.rates import throughput
 from kernelcast.forecaster.sweeps import Sweep, SweepPoint
 from kernelcast.forecaster.view.anchor import anchor_note, anchored_document
@@ -53,7 +54,7 @@ def _answer(sweep: Sweep, curve: Sequence[SweepPoint]) -> list[str]:
     times = [
         f"{duration(result.time_s)}{' a step' * sweep.by_step} at {sweep.name}={point.value}"
         for point in curve
-        if (result := point.anchored or point.forecast)
+        if (result := point.anchored or point.forecast) and not is_too_large(point.forecast)
     ]
     text = " to ".join(dict.fromkeys(times[:1] + times[-1:])) or "No value can run"
     anchored = ", anchored" * any(point.anchored for point in curve)
@@ -76,7 +77,7 @@ def _table(name: str, curve: Sequence[SweepPoint], anchored: bool) -> list[str]:
                     energy(forecast.energy_j),
                     _scaled(rates.dram_bytes_per_s, 1e9),
                     _scaled(rates.flops_per_s, 1e12),
-                    forecast.limiter,
+                    "does not fit" if is_too_large(forecast) else forecast.limiter,
                 ]
             )
     laid_out = iter(table(rows, right=range(len(rows[0]) - 1)))
