@@ -58,7 +58,8 @@ def _attention(
 
     lengths, is_self = packed.lengths_of(query), query is key and key is value
     fuses = is_self and mask is None and not need_weights
-    kernels = attention._kernels(*[by_head(query)] * 3, None, False, False)
+    probe = by_head(query)
+    kernels = attention._kernels(probe, probe, probe, None, False, False)
     kernel = next((each for each in kernels if not lengths or each != "cudnn"), None)
     if fuses and kernel and not width // heads % _FUSED_WIDTH_STEP:
         parts = map(by_head, functional.linear(query, qkv_weight, qkv_bias).chunk(3, -1))
