@@ -63,6 +63,13 @@ def reaching(card: str, figures: Sequence[Figure]) -> dict[str, int]:
     return found
 
 
+def without_its_own(card: str) -> dict[str, float]:
+    """In place of those fitted for this card or its architecture: the common or the usual value."""
+    figures = planned()
+    common = {each.key: each.value for each in figures if each.file == "common"}
+    return {key: common.get(key, figures[n].usual) for key, n in reaching(card, figures).items()}
+
+
 def card_with(card: str, values: Mapping[str, float]) -> Gpu:
     gpu = load_gpu(card)
     return replace(gpu, timing=replace(gpu.timing, **values))

@@ -1,6 +1,6 @@
 """Scores the forecasts and their 80% ranges on the rows in a folder. Exits 1 if a target is missed.
 
-The rows are from `accuracy.py --rows`, `score_kept.py` and `refit.py --rows`.
+The rows are from `accuracy.py --rows` and `score_kept.py`.
 """
 
 import argparse
@@ -16,7 +16,7 @@ import tomli_w
 from calibration import fit
 from calibration.intervals import Widths, of_time
 from calibration.report import report
-from calibration.rows import evidence_of, grouped, on_their_cards, program_of, weights_of
+from calibration.rows import evidence_of, grouped, on_their_cards, weights_of
 from scored_rows import ScoredRow
 
 from kernelcast.gpus.evidence import EVIDENCE_FILE, Score, scores
@@ -24,7 +24,7 @@ from kernelcast.ranges.doubts import WIDTHS, WIDTHS_FILE
 from kernelcast.support.files import write_whole
 
 _UNSEEN = "hecbench"
-"""Its `score` programs are outside every fit. Other tables have few, or share them with it."""
+"""Its `score` programs are outside the model's fit. Other tables' `score` rows set no width."""
 _WIDTHS_HEAD = """\
 # What each cause adds to an 80% range at full exposure, as a natural logarithm.
 # `benchmarks/ranges.py --calibrate` writes the first table.
@@ -36,24 +36,22 @@ _EVIDENCE_HEAD = """\
 """
 
 
-def calibrated(rows: Sequence[ScoredRow], assumed: Widths) -> dict[str, float]:
-    known = [row for row in rows if row.forecast_s]
-    fit_rows = [row for row in known if row.place.split == "fit"]
-    unseen = [x for x in known if (x.place.table, *x.place[3:]) == (_UNSEEN, "score", False)]
-    if not fit_rows or not unseen:
+def calibrated(
+    rows: Sequence[ScoredRow], assumed: Widths
+) -> tuple[dict[str, float], list[ScoredRow]]:
+    """The widths, and the rows with cross-validated ranges for those that they are fitted on."""
+    by_use = grouped(rows, lambda x: (x.place.table, x.place.split) == (_UNSEEN, "score"))
+    fit_rows = [row for row in rows if row.place.split == "fit" and row.forecast_s]
+    if not fit_rows or not (unseen := by_use.get(True)):
         sys.exit(f"calibrating needs `fit` rows, and the `score` rows of {_UNSEEN}")
-    widths = fit.fitted(fit_rows, assumed)
-    factor, apart = fit.conformal_factor(unseen, widths), fit.cross_validated(unseen, widths)
-    blind = np.average(of_time(unseen)(widths).holds, weights=weights_of(unseen))
-    crossed = np.mean(
-        [
-            of_time(own)(fit.scaled(widths, apart[program])).holds.mean()
-            for program, own in grouped(unseen, program_of).items()
-        ]
-    )
-    print(f"From `fit` rows alone, the range holds {blind:.1%} of the unseen programs.")
-    print(f"They scale kernels' widths by {factor:.2f}. Cross-validated, it holds {crossed:.1%}.\n")
-    return fit.with_draws(fit_rows, fit.scaled(widths, factor))
+    widths = fit.fitted([*fit_rows, *unseen], assumed)
+    crossed = fit.cross_validated(unseen, fit_rows, widths, assumed)
+    own = [row for row in crossed if not row.place.left_out]
+    held = np.average(of_time(own)(widths).holds, weights=weights_of(own))
+    factor = fit.conformal_factor(own, widths)
+    print(f"Cross-validated by program, the regression's range holds {held:.1%} of {_UNSEEN}.")
+    print(f"So kernels' widths are scaled by {factor:.2f}.\n")
+    return fit.with_draws(fit_rows, fit.scaled(widths, factor)), [*by_use[False], *crossed]
 
 
 def write(widths: Widths, assumed: Widths, evidence: Sequence[Score]) -> dict[str, float]:
@@ -79,7 +77,8 @@ def main() -> int:
     rows, widths = on_their_cards(rows, evidence), WIDTHS
     if options.calibrate:
         assumed = tomllib.loads(WIDTHS_FILE.read_text())["assumed"]
-        widths = write(calibrated(rows, assumed), assumed, evidence)
+        widths, rows = calibrated(rows, assumed)
+        widths = write(widths, assumed, evidence)
     scored = [row for row in rows if row.place.split == "score"]
     if options.plot:
         from calibration.plot import unseen_plot

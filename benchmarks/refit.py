@@ -18,10 +18,8 @@ from pathlib import Path
 import fitted_figures
 import kept_traces
 import numpy as np
-import scored_rows
 from fitted_figures import PLAN, Figure
 from kept_traces import Row
-from score_kept import trace_row
 
 from kernelcast.forecaster.stages import forecast_setting
 from kernelcast.gpus import held_at
@@ -185,16 +183,11 @@ def main() -> None:
     parser.add_argument(
         "--without", nargs="+", metavar="CARD", help="score each as if its rows had not been fitted"
     )
-    parser.add_argument("--rows", type=Path, metavar="FOLDER", help="keep those for ranges.py")
-    parser.add_argument("--data", type=Path, help="the measurements, for the power of --rows")
-    parser.add_argument("--as-shipped", action="store_true", help="only score; change no figure")
     options, figures = parser.parse_args(), fitted_figures.planned()
     if unknown := set(options.only or ()) - PLAN["figures"].keys():
         parser.error(f"refit.toml has no figure named {', '.join(sorted(unknown))}")
     if options.without and not options.score:
         parser.error("--without needs --score")
-    if options.rows and not (options.without and options.data):
-        parser.error("--rows needs --without and --data")
     figures = [each for each in figures if each.key in (options.only or [each.key])]
     paths = chosen(options.folder, options.kernels)
     cards = (options.without or [None]) if options.score else []
@@ -202,29 +195,14 @@ def main() -> None:
     before = np.array([each.value for each in figures], float)
     with multiprocessing.Pool() as pool:
         each = functools.partial(pool.imap, chunksize=4)
-        rows = Rows(paths, figures, each)
-        if options.as_shipped:
-            values, (errors, slopes) = before, rows.probe(before, slopes=True)
-        else:
-            values, errors, slopes = fit(rows, before, options.rounds)
-            for figure, old, new in zip(figures, before, values, strict=True):
-                print(f"{figure.file:15} {figure.key:32} {old:10.3g} {new:10.3g}")
-                fitted_figures.write(figure, new)
+        values, errors, slopes = fit(rows := Rows(paths, figures, each), before, options.rounds)
+        for figure, old, new in zip(figures, before, values, strict=True):
+            print(f"{figure.file:15} {figure.key:32} {old:10.3g} {new:10.3g}")
+            fitted_figures.write(figure, new)
         for card, paths in scored.items():
             print(f"\nScored with {card} left out of the fit" if card else "\nScored")
             own = without(card, rows, values, errors, slopes) if card else values
-            if not (card and options.rows):
-                (others := Rows(paths, figures, each)).report(others.probe(own)[0])
-            else:
-                given = {
-                    k: float(own[n]) for k, n in fitted_figures.reaching(card, figures).items()
-                }
-                for split, folder in (("fit", options.folder), ("score", options.score)):
-                    work = functools.partial(
-                        trace_row, data=options.data, split=split, figures=given
-                    )
-                    kept = each(work, chosen(folder, card=card))
-                    scored_rows.keep(options.rows, f"without-{card}.{split}", kept)
+            (others := Rows(paths, figures, each)).report(others.probe(own)[0])
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
-"""Fits the widths by quantile regression on `fit` rows, and scales them by conformal prediction."""
+"""Fits the widths by quantile regression, and scales them by cross-conformal prediction."""
 
 import tomllib
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -69,11 +69,17 @@ def conformal_factor(rows: Sequence[ScoredRow], widths: Widths) -> float:
     return float(brentq(lambda x: weights @ at(scaled(widths, x)).holds - wanted, 1e-3, 1e3))
 
 
-def cross_validated(rows: Sequence[ScoredRow], widths: Widths) -> Mapping[tuple[str, str], float]:
-    """For each program, the factor that the programs of the other folds give."""
-    programs = sorted(set(map(program_of, rows)))
-    folds = [set(programs[first::_FOLDS]) for first in range(_FOLDS)]
-    factors = (
-        conformal_factor([x for x in rows if program_of(x) not in fold], widths) for fold in folds
-    )
-    return {each: factor for fold, factor in zip(folds, factors, strict=True) for each in fold}
+def cross_validated(
+    unseen: Sequence[ScoredRow], others: Sequence[ScoredRow], widths: Widths, assumed: Widths
+) -> list[ScoredRow]:
+    """The rows, so exposed that `widths` gives each the range of a fit without its program."""
+    programs, found = sorted(set(map(program_of, unseen))), []
+    for first in range(_FOLDS):
+        fold = set(programs[first::_FOLDS])
+        own = fitted([*others, *(x for x in unseen if program_of(x) not in fold)], assumed)
+        found += (
+            row._replace(exposures={k: x * own[k] / widths[k] for k, x in row.exposures.items()})
+            for row in unseen
+            if program_of(row) in fold
+        )
+    return found

@@ -39,7 +39,7 @@ def test_json_holds_the_documented_keys(cli, saxpy_launch):
 def test_text_leads_with_the_time_and_the_limiter(cli, saxpy_launch):
     text = cli.text(saxpy_launch)
     assert re.match(r"\d+ us \(80% range \d+ us to \d+ us\), limited by DRAM bandwidth\n", text)
-    parts = ("GB/s peak", "TFLOP/s", "48 of 48 warps", "saxpy.cu:4", "forecasts", "validated")
+    parts = ("GB/s peak", "TFLOP/s", "48 of 48 warps", "saxpy.cu:4", "forecasts", "edian error")
     places = [text.index(part) for part in parts]
     assert places == sorted(places)
 
@@ -100,4 +100,4 @@ def test_names_are_printed_as_they_are(cli, saxpy_launch):
     Path("mine.toml").write_text('base = "rtx-3090"\nname = "[bold]My :fire: card[/x]\\u001b[2J"\n')
     text = cli.text(saxpy_launch.replace("rtx-3090", "mine.toml"))
     assert "[bold]My :fire: card[/x]?[2J" in text
-    assert "not validated" in text
+    assert "No measured kernel" in text

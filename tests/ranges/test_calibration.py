@@ -40,6 +40,17 @@ def test_programs_outside_the_fit_widen_a_range_that_is_too_narrow():
     assert others(fit.scaled(TRUE, factor)).holds.mean() == pytest.approx(0.8, abs=0.04)
 
 
+def test_no_program_widens_its_own_cross_validated_range():
+    rows = list(drawn(40, 6))
+    place = Place("hecbench", "odd", "a10", "score")
+    rows.append(ScoredRow(place, 3, 1, {"textures": 1}))
+    widths = fit.fitted(rows, {})
+    [odd] = (x for x in fit.cross_validated(rows, [], widths, {}) if x.place == place)
+    start = fit.PLAN["kernels"]["textures"]
+    assert of_time(rows[-1:])(widths).high > 2 * start
+    assert of_time([odd])(widths).high == pytest.approx(start)
+
+
 @pytest.mark.parametrize(("factor", "met"), [(0.5, False), (1, True), (2, False)])
 def test_a_range_that_is_too_wide_or_too_narrow_misses(capsys, factor, met):
     assert report(list(drawn(1000, 3, factor)), TRUE) == met

@@ -199,11 +199,10 @@ def test_another_figure_changes_a_cost_or_a_forecast(tmp_path, unchanged, key):
     assert any(new != old for new, old in zip(changed, unchanged, strict=True))
 
 
-@pytest.mark.parametrize(("number", "narrower"), [(0, False), (4, True)])
-def test_validation_does_not_narrow_the_range_of_a_bulk_copy(number, narrower):
-    cards = (replace(CARD, validated=each) for each in (True, False))
-    own, other = (forecast_setting(replace(traced(number), gpu=gpu), "sim") for gpu in cards)
-    assert (own.time_range_s[1] < other.time_range_s[1]) == narrower
+@pytest.mark.parametrize(("number", "wider"), [(0, True), (4, False)])
+def test_a_bulk_copy_widens_the_range_on_any_card(number, wider):
+    forecast = forecast_setting(replace(traced(number), gpu=CARD), "sim")
+    assert ("asynchronous" in forecast.doubts) == wider
 
 
 @pytest.mark.parametrize("mode", ["stream", "graph"])
