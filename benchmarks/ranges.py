@@ -40,7 +40,9 @@ def calibrated(
     rows: Sequence[ScoredRow], assumed: Widths
 ) -> tuple[dict[str, float], list[ScoredRow]]:
     """The widths, and the rows with cross-validated ranges for those that they are fitted on."""
-    by_use = grouped(rows, lambda x: (x.place.table, x.place.split) == (_UNSEEN, "score"))
+    by_use = grouped(
+        rows, lambda x: (x.place.table, x.place.split) == (_UNSEEN, "score") and x.forecast_s > 0
+    )
     fit_rows = [row for row in rows if row.place.split == "fit" and row.forecast_s]
     if not fit_rows or not (unseen := by_use.get(True)):
         sys.exit(f"calibrating needs `fit` rows, and the `score` rows of {_UNSEEN}")

@@ -123,6 +123,12 @@ def test_an_unknown_opcode_is_an_assumption(cli, saxpy_launch, monkeypatch):
     assert any("FNEW" in text for text in cli.json(saxpy_launch)["assumptions"])
 
 
+def test_a_lack_of_memory_is_not_taken_for_a_bug(cli, saxpy_launch, monkeypatch):
+    monkeypatch.setattr("kernelcast.workload.launches.build", lambda *arguments: bytes(1 << 62))
+    result = cli.run(saxpy_launch)
+    assert (result.status, result.err) == (2, "error: this machine ran out of memory.\n")
+
+
 def test_a_bug_is_not_taken_for_bad_input(cli, saxpy_launch, monkeypatch):
     monkeypatch.setattr("kernelcast.workload.launches.build", lambda *arguments: 1 / 0)
     result = cli.run(saxpy_launch)

@@ -61,6 +61,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except typer.TyperException as error:
         show_error(_usage_message(error), as_json)
         return _BAD_INPUT
+    except MemoryError as error:
+        show_error(f"this machine ran out of memory. {error}".strip(), as_json)
+        return _BAD_INPUT
     except (KeyboardInterrupt, typer.Abort):
         return _INTERRUPTED
     except Exception as error:
