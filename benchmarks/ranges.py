@@ -53,7 +53,8 @@ def calibrated(
     factor = fit.conformal_factor(own, widths)
     print(f"Cross-validated by program, the regression's range holds {held:.1%} of {_UNSEEN}.")
     print(f"So kernels' widths are scaled by {factor:.2f}.\n")
-    return fit.with_draws(fit_rows, fit.scaled(widths, factor)), [*by_use[False], *crossed]
+    widths = fit.held_on_each_card([*fit_rows, *crossed], fit.scaled(widths, factor))
+    return fit.with_draws(fit_rows, widths), [*by_use[False], *crossed]
 
 
 def write(widths: Widths, assumed: Widths, evidence: Sequence[Score]) -> dict[str, float]:

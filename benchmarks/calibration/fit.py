@@ -10,7 +10,7 @@ from scipy.optimize import brentq, minimize
 from scored_rows import ScoredRow
 
 from calibration.intervals import Intervals, Widths, of_energy, of_power, of_time
-from calibration.rows import folder_of, program_of, weights_of
+from calibration.rows import folder_of, grouped, program_of, weights_of
 
 PLAN = tomllib.loads(Path(__file__).with_name("plan.toml").read_text())
 HELD = 0.8
@@ -20,6 +20,8 @@ _SOFTNESS = 0.1
 _AS_PROGRAMS = {"timings": 5, "operators": 10}
 """What a table of one program counts for on each card."""
 _FOLDS = 10
+_OF_CARDS = ("card", "architecture"), ("library_card", "library_architecture")
+LEAST_ON_A_CARD = 0.75
 
 
 def fitted(rows: Sequence[ScoredRow], assumed: Widths) -> dict[str, float]:
@@ -67,6 +69,21 @@ def conformal_factor(rows: Sequence[ScoredRow], widths: Widths) -> float:
     at, weights = of_time(rows), weights_of(rows)
     wanted = min(HELD * (weights.sum() + 1), weights.sum())
     return float(brentq(lambda x: weights @ at(scaled(widths, x)).holds - wanted, 1e-3, 1e3))
+
+
+def held_on_each_card(rows: Sequence[ScoredRow], widths: Widths) -> dict[str, float]:
+    """Widens the causes that concern cards, until every card that is left out holds enough.
+
+    A card's rows err alike. So a width that suits their pool is too narrow for the worst card.
+    """
+    found = dict(widths)
+    for causes in _OF_CARDS:
+        exposed = (x for x in rows if x.place.left_out and x.exposures.get(causes[0]))
+        for own in grouped(exposed, lambda x: x.place.card).values():
+            at, weights = of_time(own), weights_of(own)
+            while np.average(at(found).holds, weights=weights) < LEAST_ON_A_CARD:
+                found |= {cause: 1.02 * found[cause] for cause in causes}
+    return found
 
 
 def cross_validated(

@@ -64,6 +64,18 @@ def test_a_card_that_is_left_out_has_no_evidence():
     assert (own.exposures["architecture"], left.exposures["architecture"]) == (0.1, 1)
 
 
+def test_the_worst_card_that_is_left_out_sets_the_width_for_cards():
+    def left_out(seed, factor, card):
+        return on_their_cards(drawn(500, seed, factor, card, left_out=True), [])
+
+    start = TRUE | {"card": 0.01, "architecture": 0.01}
+    found = fit.held_on_each_card(left_out(7, 1, "a10") + left_out(8, 2, "t4"), start)
+    others = of_time(left_out(9, 2, "t4"))
+    assert others(start).holds.mean() < 0.55
+    assert others(found).holds.mean() == pytest.approx(fit.LEAST_ON_A_CARD, abs=0.05)
+    assert {cause: found[cause] for cause in TRUE} == TRUE
+
+
 def test_rows_are_read_as_they_were_kept(tmp_path):
     scored_rows.keep(tmp_path, "some", rows := list(drawn(3, 5)))
     assert scored_rows.read(tmp_path) == rows
