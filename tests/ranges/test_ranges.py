@@ -63,6 +63,21 @@ def test_repeating_a_launch_does_not_average_its_error_away(saxpy, tmp_path):
     assert width(often.time_range_s) == pytest.approx(spread_of(often.doubts))
 
 
+def test_calls_of_many_forms_widen_a_workloads_range(tmp_path):
+    def doubt(*sizes):
+        entries = (
+            f'[[launch]]\nname = "n{n}"\nlibrary = "aten::fill_"\nkind = "fill"\nrepeat = 3\n'
+            f'writes = [{{ name = "self", buffer = "x{n}", dtype = "f32", shape = [{size}], '
+            "strides = [1] }]\n"
+            for n, size in enumerate(sizes)
+        )
+        (path := tmp_path / f"{len(sizes)}.toml").write_text("".join(entries))
+        return predict(path, H100).doubts.get("mixed_calls", 0) / WIDTHS["mixed_calls"]
+
+    assert doubt(1 << 28) == 0
+    assert doubt(1 << 28, 2 << 28, 1 << 28) == pytest.approx(0.5, abs=0.02)
+
+
 def test_an_error_in_time_goes_to_power_by_work_and_to_energy_by_rest():
     working, resting = (DRAWING._replace(work_share=x, time_spread=0.4) for x in (1, 0))
     assert resting.power_range_w() == DRAWING.power_range_w()

@@ -103,7 +103,10 @@ def _sums(
     running_s = sum(each.total_s for each in launches)
     time_s = idle_s + copying_s + running_s
     calling_s = min(sum(schedule.timeline.host_s), time_s)
+    calls_s = sorted(each.total_s for each in launches if each.forecast.model == OPERATOR)
     exposures = {
+        # A model calls many forms of operators that the tables of single ones lack.
+        "mixed_calls": sum(calls_s[:-1]) / time_s,
         "start": (gpu.launch_s - gpu.unprofiled_s) / time_s,
         "launch": gpu.unprofiled_s / time_s,
         "gaps": schedule.gaps_s / time_s,
