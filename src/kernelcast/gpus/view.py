@@ -1,6 +1,6 @@
 """The list of cards, one card's figures, and occupancy on a card."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import get_args
 
@@ -59,7 +59,7 @@ def card_text(gpu: Gpu) -> list[str]:
     return [*paragraph(title), *paragraph(evidence_note(gpu, get_args(Kind))), "", *table(rows)]
 
 
-def evidence_note(gpu: Gpu, kinds: Collection[Kind] = ("kernels",)) -> str:
+def evidence_note(gpu: Gpu, kinds: Sequence[Kind] = ("kernels",)) -> str:
     own = [each for kind, each in scores_of(gpu).items() if kind in kinds]
     sentences = []
     if own:
