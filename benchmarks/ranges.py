@@ -23,8 +23,8 @@ from kernelcast.gpus.evidence import EVIDENCE_FILE, Score, scores
 from kernelcast.ranges.doubts import WIDTHS, WIDTHS_FILE
 from kernelcast.support.files import write_whole
 
-_UNSEEN = "hecbench"
-"""Its `score` programs are outside the model's fit. Other tables' `score` rows set no width."""
+_UNSEEN, _UNSEEN_MODELS = "hecbench", "timm"
+"""Their `score` programs are outside the model's fit. Other tables' `score` rows set no width."""
 _WIDTHS_HEAD = """\
 # What each cause adds to an 80% range at full exposure, as a natural logarithm.
 # `benchmarks/ranges.py --calibrate` writes the first table.
@@ -40,15 +40,14 @@ def calibrated(
     rows: Sequence[ScoredRow], assumed: Widths
 ) -> tuple[dict[str, float], list[ScoredRow]]:
     """The widths, and the rows with cross-validated ranges for those that they are fitted on."""
-    by_use = grouped(
-        rows, lambda x: (x.place.table, x.place.split) == (_UNSEEN, "score") and x.forecast_s > 0
-    )
+    outside = {(_UNSEEN, "score"), (_UNSEEN_MODELS, "score")}
+    by_use = grouped(rows, lambda x: (x.place.table, x.place.split) in outside and x.forecast_s > 0)
     fit_rows = [row for row in rows if row.place.split == "fit" and row.forecast_s]
     if not fit_rows or not (unseen := by_use.get(True)):
         sys.exit(f"calibrating needs `fit` rows, and the `score` rows of {_UNSEEN}")
     widths = fit.fitted([*fit_rows, *unseen], assumed)
     crossed = fit.cross_validated(unseen, fit_rows, widths, assumed)
-    own = [row for row in crossed if not row.place.left_out]
+    own = [x for x in crossed if x.place.table == _UNSEEN and not x.place.left_out]
     held = np.average(of_time(own)(widths).holds, weights=weights_of(own))
     factor = fit.conformal_factor(own, widths)
     print(f"Cross-validated by program, the regression's range holds {held:.1%} of {_UNSEEN}.")
