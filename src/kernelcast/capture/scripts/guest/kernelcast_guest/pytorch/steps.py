@@ -92,7 +92,8 @@ def stored(values: torch.Tensor | None, layout: Layout) -> torch.Tensor | None:
 
 
 def raw_bytes(data: torch.Tensor) -> bytes:
-    return ctypes.string_at(true_storage(data).data_ptr(), len(data))
+    """Not by `ctypes.string_at`, which cuts a size to 32 bits."""
+    return bytes((ctypes.c_char * len(data)).from_address(true_storage(data).data_ptr()))
 
 
 def _to_change(version: Version) -> torch.Tensor:
