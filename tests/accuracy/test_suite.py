@@ -1,6 +1,7 @@
 """`kernelcast validate` on launch files, with times that are known shares of the forecasts."""
 
 import csv
+import math
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -122,7 +123,9 @@ def test_text_plot_and_rows_that_read_back(cli, command, suite):
     assert (rows[1]["launch"], rows[1]["captured_grid"]) == ("2", "512x1x1")
     assert "2048" in rows[4]["failure"].replace(",", "") and rows[-1]["program"] == "'=gone"
     small = cold(suite / "app.t4.toml", "small")
-    high_s = small.kernel_time_s + small.time_range_s[1] - small.time_s
+    doubts = (x for cause, x in small.doubts.items() if cause not in ("launch", "flush"))
+    spread = math.hypot(*doubts) * small.time_s / small.kernel_time_s
+    high_s = small.kernel_time_s * math.exp(spread)
     assert float(rows[1]["forecast_high_ms"]) == pytest.approx(1e3 * high_s)
     again = cli.json(f"validate {suite} rows.csv --where split=fit --rows a.csv")
     assert (again["cache"], again["mape"]) == ("cold", pytest.approx(0.15))

@@ -28,8 +28,8 @@ def test_the_table_is_fastest_first_and_has_costs_only_with_prices(cli, saxpy_la
     line = saxpy_launch.replace("--gpu", "--gpu t4 --gpu")
     text = cli.text(line)
     assert text.startswith("Fastest: rtx-3090")
-    first = r"rtx-3090 +\d+ us +\d+ us to \d+ us +[\d.]+ mJ +dram +1\.00 +yes"
-    assert re.search(rf"\n{first}\nt4 .* no\n", text)
+    first = r"rtx-3090 +\d+ us +\d+ us to \d+ us +[\d.]+ mJ +dram +1\.00 +\d+% on \d+"
+    assert re.search(rf"\n{first}\nt4 .* none\n", text)
     assert "million" not in text
     priced = cli.text(f"{line} --price t4=0.36")
     assert re.search(r"Cheapest: t4, at 0\.\d+ per million", priced)
