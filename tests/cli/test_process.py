@@ -78,3 +78,11 @@ def test_ctrl_c_ends_quietly(tmp_path):
         process.send_signal(signal.SIGINT)
     _, errors = process.communicate(timeout=60)
     assert (process.returncode, errors) == (130, b"")
+
+
+@pytest.mark.parametrize(("command", "threads"), [("predict", "1"), ("run", "None")])
+def test_only_commands_that_start_no_program_limit_blas(monkeypatch, command, threads):
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS", raising=False)
+    code = "import os, kernelcast.cli as c; c.main(); print(os.getenv('OPENBLAS_NUM_THREADS'))"
+    printed = subprocess.check_output([sys.executable, "-c", code, command, "--help"], text=True)
+    assert printed.split()[-1] == threads

@@ -2,11 +2,15 @@
 
 import atexit
 import gc
+import os
+import sys
 from collections.abc import Sequence
 
 __all__ = ["main"]
 
 _YOUNG_OBJECTS = 500_000
+_WITHOUT_BLAS = "predict", "advise", "what-if", "annotate"
+"""These multiply no large matrices, and start none of the user's programs."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -22,6 +26,9 @@ def _own_the_process() -> None:
     # Most of a short run is imports, whose objects the collector would go through again and again.
     gc.set_threshold(_YOUNG_OBJECTS)
     atexit.register(_skip_last_collection)
+    if sys.argv[1:] and sys.argv[1] in _WITHOUT_BLAS:
+        # Else importing NumPy starts a thread for each core, which spin while the rest loads.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 def _skip_last_collection() -> None:
