@@ -33,7 +33,7 @@ def test_the_table_is_fastest_first_and_has_costs_only_with_prices(cli, saxpy_la
     assert "million" not in text
     priced = cli.text(f"{line} --price t4=0.36")
     assert re.search(r"Cheapest: t4, at 0\.\d+ per million", priced)
-    assert re.search(r"1\.00 +n/a +yes", priced)
+    assert re.search(r"1\.00 +n/a +\d+% on \d+", priced)
 
 
 def test_sms_is_each_cards_own(cli, saxpy_launch):
